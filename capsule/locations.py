@@ -1,0 +1,37 @@
+"""Where things are kept: the cache, data, results, and the files that ship with the package."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+PACKAGE = Path(__file__).parent
+_CONTAINER_OUT = Path("/out")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("CAPSULE_CACHE") or user_cache_path("capsule")).expanduser()
+
+
+def in_container() -> bool:
+    return bool(os.environ.get("CAPSULE_CONTAINER"))
+
+
+def output_is_lost() -> bool:
+    """Whether results would vanish with the container."""
+    return in_container() and not _CONTAINER_OUT.is_mount()
+
+
+def data_folder() -> Path:
+    return Path("/data" if in_container() else "data")
+
+
+def results_folder() -> Path:
+    if output_is_lost():
+        return Path("/tmp/results")
+    return _CONTAINER_OUT if in_container() else Path("results")
+
+
+def shipped(name: str) -> Path:
+    """A top-level folder of the repository, which a wheel holds inside the package."""
+    return PACKAGE / name if (PACKAGE / name).is_dir() else PACKAGE.parent / name

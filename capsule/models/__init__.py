@@ -1,0 +1,1 @@
+"""Tokenisers, checkpoints and the encoder. The only package that imports torch."""

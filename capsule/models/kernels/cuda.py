@@ -1,0 +1,46 @@
+"""CUDA kernels: a whole packed batch a call, and nothing that needs a compiler at run time."""
+
+import torch
+from torch import Tensor
+
+from capsule.models.architecture import Activation
+from capsule.models.batch import Batch
+from capsule.models.kernels.plain import Linear, PlainKernels
+from capsule.models.weights import Affine
+
+
+class CudaKernels(PlainKernels):
+    """For bfloat16 on Ampere and later."""
+
+    token_budget = 131_072
+
+    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
+        super().__init__(device, dtype)
+        self.residual_dtype = dtype
+
+    def linear(
+        self, affine: Affine, dtype: torch.dtype, activation: Activation | None = None
+    ) -> Linear:
+        if activation != "relu" or not hasattr(torch, "_addmm_activation"):
+            return super().linear(affine, dtype, activation)
+        weight, bias = self.place(affine, dtype)
+        return lambda x: torch._addmm_activation(bias, x.to(dtype), weight.T)
+
+    def attention(self, projected: Tensor, batch: Batch) -> Tensor:
+        from torch.nn.attention.varlen import varlen_attn
+
+        query, key, value = projected.unbind(1)
+        context = varlen_attn(
+            query, key, value, batch.bounds, batch.bounds, batch.longest, batch.longest
+        )
+        assert isinstance(context, Tensor)
+        return context.flatten(1)
+
+    def attend_from(self, probes: Tensor, rows: Tensor, batch: Batch) -> Tensor:
+        index, beyond = batch.grid
+        cells = rows[index]  # (cells, columns, width)
+        scores = torch.bmm(probes.to(rows.dtype), cells.mT, out_dtype=torch.float32)
+        shares = scores.masked_fill_(beyond[:, None], -torch.inf).softmax(-1).to(rows.dtype)
+        # Dividing by the rounded shares' own sum cancels most of their rounding.
+        total = shares.sum(-1, keepdim=True, dtype=torch.float32)
+        return torch.bmm(shares, cells, out_dtype=torch.float32) / total

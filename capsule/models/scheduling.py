@@ -1,0 +1,68 @@
+"""Keeping a device busy with batches."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+from torch import Tensor
+
+from capsule.arrays import Floats
+from capsule.models.batch import Batch, group_by_length
+from capsule.models.encoder import Encoder
+from capsule.models.tokeniser import Tokens
+
+_MOST_THREADS = 16  # more would mostly wait for Python's lock, so each gets several cores
+
+Encoded = Iterator[tuple[list[int], Floats]]
+
+
+def encode(encoder: Encoder, cells: Sequence[Tokens], cores: int | None = None) -> Encoded:
+    """Yield, a batch at a time, indices into `cells` and those cells' vectors."""
+    device = encoder.kernels.device
+    groups = list(group_by_length([len(cell) for cell in cells], encoder.kernels.token_budget))
+
+    def run(group: list[int]) -> Tensor:
+        return encoder(Batch([cells[index] for index in group], device))
+
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            yield from zip(groups, _one_batch_ahead(map(run, groups)), strict=True)
+        return
+
+    # A batch a core needs no synchronisation, which beats splitting every product over cores.
+    before = torch.get_num_threads()
+    cores = (cores or before) if device.type == "cpu" else 1
+    cores_a_thread = -(-cores // _MOST_THREADS)
+    pool = ThreadPoolExecutor(
+        cores // cores_a_thread, initializer=_use_cores, initargs=(cores_a_thread,)
+    )
+    try:
+        for group, vectors in zip(groups, pool.map(run, groups), strict=True):
+            yield group, vectors.cpu().numpy()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(before)
+
+
+def _use_cores(cores: int) -> None:
+    torch.get_num_threads()  # the first call on a thread resets its count, so make it now
+    torch.set_num_threads(cores)
+
+
+def _one_batch_ahead(results: Iterator[Tensor]) -> Iterator[Floats]:
+    """Queue the next batch on the GPU before waiting for this one."""
+    waiting: deque[tuple[Tensor, torch.Event]] = deque()
+
+    def oldest() -> Floats:
+        vectors, copied = waiting.popleft()
+        copied.synchronize()
+        return vectors.numpy().copy()
+
+    for result in results:
+        waiting.append((result.to("cpu", non_blocking=True), torch.Event("cuda")))
+        waiting[-1][1].record()
+        if len(waiting) > 1:
+            yield oldest()
+    if waiting:
+        yield oldest()

@@ -1,0 +1,1 @@
+"""Independent, slow and obvious implementations, shared by the tests and the benchmarks."""
