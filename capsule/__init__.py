@@ -1,0 +1,36 @@
+"""Pre-registered tests of single-cell foundation models against a plain baseline."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from capsule.errors import InputError
+
+if TYPE_CHECKING:
+    from capsule.comparison import compare
+    from capsule.embedding import embed
+    from capsule.plans.locking import lock
+    from capsule.representations import compare_representations
+    from capsule.scaffold import init
+    from capsule.study import run
+
+__all__ = ["InputError", "compare", "compare_representations", "embed", "init", "lock", "run"]
+
+# Imported on first use, so that each function pays only for the libraries that it needs.
+_HOMES = {
+    "compare": "comparison",
+    "compare_representations": "representations",
+    "embed": "embedding",
+    "init": "scaffold",
+    "lock": "plans.locking",
+    "run": "study",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'capsule' has no attribute {name!r}")
+    return getattr(import_module(f"capsule.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -10,3 +10,4 @@ Outcome = Literal["supported", "not supported", "inconclusive", "not testable", 
 UNTRAINED = "untrained:"
 BASELINE = "baseline"
 DEFAULT_SEED = 42
+BOOTSTRAP_DRAWS = 5_000

@@ -15,9 +15,9 @@ from capsule.genes import simulated_gene_ids
 from capsule.models.architecture import Architecture, read_architecture
 from capsule.models.dictionaries import Vocabulary, find_vocabulary, refuse_lfs_pointer
 from capsule.models.hub import PRESETS, fetch_preset
+from capsule.models.refs import TOY, locate
 from capsule.models.weights import read_tensors, untrained_tensors
 
-TOY = "geneformer-toy"
 _TOY_SIZES = Architecture(3, 4, 96, 192, 384, 4004)
 
 
@@ -38,10 +38,6 @@ class Checkpoint:
         return {**asdict(self.architecture), "weights": self.weights_id}
 
 
-def is_preset(ref: str) -> bool:
-    return ref.removeprefix(UNTRAINED) in (*PRESETS, TOY)
-
-
 def open_checkpoint(ref: str, *, seed: int, search: Sequence[Path] = (Path(),)) -> Checkpoint:
     """Open a preset, or a folder relative to one of `search`. `seed` draws untrained weights."""
     name = ref.removeprefix(UNTRAINED)
@@ -52,11 +48,6 @@ def open_checkpoint(ref: str, *, seed: int, search: Sequence[Path] = (Path(),)) 
         return untrained(_TOY_SIZES, simulated_vocabulary(_TOY_SIZES.vocabulary), seed)
 
     folder = fetch_preset(name, with_weights=trained) if name in PRESETS else locate(name, search)
-    if not (folder / "config.json").is_file():
-        raise InputError(
-            f"{folder} holds no config.json. Name the checkpoint's own folder, such as "
-            "Geneformer/Geneformer-V2-104M."
-        )
     sizes = read_architecture(folder / "config.json")
     vocabulary = find_vocabulary(folder, sizes.vocabulary)
     if not trained:
@@ -70,19 +61,6 @@ def open_checkpoint(ref: str, *, seed: int, search: Sequence[Path] = (Path(),)) 
     refuse_lfs_pointer(path)
     tensors = read_tensors(path, sizes)
     return Checkpoint(sizes, vocabulary, lambda: tensors, f"sha256:{sha256_of(path)}")
-
-
-def locate(name: str, search: Sequence[Path]) -> Path:
-    for base in search:
-        if (folder := base / Path(name).expanduser()).exists():
-            return folder
-    presets = ", ".join(PRESETS)
-    if "/" not in name:
-        raise InputError(f"The model '{name}' is neither a folder nor one of: {presets}.")
-    raise UnavailableError(
-        f"The checkpoint folder {name} does not exist. To stage it, copy the checkpoint there in "
-        f"its published layout, or name one of: {presets}."
-    )
 
 
 def untrained(sizes: Architecture, vocabulary: Vocabulary, seed: int) -> Checkpoint:

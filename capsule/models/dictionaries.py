@@ -12,7 +12,10 @@ from capsule.errors import InputError, UnavailableError, listed
 
 Generation = Literal["V1", "V2"]
 
-_PUBLISHED = {"V2": "geneformer/{}_gc104M.pkl", "V1": "geneformer/gene_dictionaries_30m/{}_gc30M.pkl"}
+_PUBLISHED = {
+    "V2": "geneformer/{}_gc104M.pkl",
+    "V1": "geneformer/gene_dictionaries_30m/{}_gc30M.pkl",
+}
 _LFS_POINTER = b"version https://git-lfs"
 
 

@@ -119,7 +119,9 @@ class Encoder:
         if self._averaged is not None:
             for layer in self._row_layers:
                 rows = layer(rows, batch)
-            means = [rows[span][self._averaged].mean(0, dtype=torch.float32) for span in batch.spans]
+            means = [
+                rows[span][self._averaged].mean(0, dtype=torch.float32) for span in batch.spans
+            ]
             return torch.stack(means)
         for index, summary_layer in enumerate(self._summary_layers):
             summaries = summary_layer(summaries, rows, batch)

@@ -4,11 +4,12 @@ import hashlib
 import json
 from collections.abc import Sequence
 from functools import cached_property
+from typing import get_args
 
 import torch
 
 from capsule.choices import Layer, Pooling, Precision
-from capsule.errors import InputError
+from capsule.errors import InputError, listed
 from capsule.models.checkpoint import Checkpoint
 from capsule.models.devices import choose_device, choose_kernels
 from capsule.models.encoder import Encoder
@@ -31,9 +32,16 @@ class Model:
         device: str = "auto",
         workers: int | None = None,
     ) -> None:
+        for value, kind in ((layer, Layer), (pooling or "cls", Pooling), (precision, Precision)):
+            if value not in get_args(kind):
+                raise InputError(
+                    f"'{value}' is not a choice. Use one of: {listed(get_args(kind))}."
+                )
         self._has_cls = "<cls>" in checkpoint.vocabulary.tokens
         if pooling == "cls" and not self._has_cls:
             raise InputError("Geneformer V1 has no <cls> token. Use the pooling 'mean'.")
+        if workers is not None and workers < 1:
+            raise InputError(f"'workers' must be 1 or more, not {workers}.")
         self.checkpoint, self.layer, self.workers = checkpoint, layer, workers
         self.pooling: Pooling = pooling or ("cls" if self._has_cls else "mean")
         self.kernels = choose_kernels(choose_device(device), precision)
@@ -43,7 +51,9 @@ class Model:
     @property
     def device_name(self) -> str:
         device = self.kernels.device
-        return f"cuda ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device.type
+        return (
+            f"cuda ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device.type
+        )
 
     @property
     def fingerprint(self) -> str:

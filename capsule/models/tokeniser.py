@@ -66,5 +66,7 @@ class Tokeniser:
         for row in np.split(keys, known.indptr[1:-1]):
             row.sort()
             genes = (row[: self._room] & self._token_mask).astype(np.int32)
-            cells.append(np.concatenate((self._opening, genes, self._closing)) if len(row) else genes)
+            cells.append(
+                np.concatenate((self._opening, genes, self._closing)) if len(row) else genes
+            )
         return cells

@@ -57,7 +57,9 @@ class OneDnnKernels(PlainKernels):
         queries[:, :length] = query
         scale = math.log2(math.e) / math.sqrt(width)
         # A sample of the keys centres them as well as all would, at a fraction of the cost.
-        torch.add(key[:, ::16].mean(1, keepdim=True) * -scale, key, alpha=scale, out=keys[:, :length])
+        torch.add(
+            key[:, ::16].mean(1, keepdim=True) * -scale, key, alpha=scale, out=keys[:, :length]
+        )
         values[:, :length, :width] = value
         values[:, :length, width] = 1
 

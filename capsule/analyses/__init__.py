@@ -1,0 +1,1 @@
+"""One module a question. Each turns arms into held-out scores."""

@@ -1,0 +1,1 @@
+"""From a file of counts to sampled, labelled cells."""

@@ -1,0 +1,97 @@
+"""A cohort as arms see it: donors in order, and their sampled cells a block at a time."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from capsule.arrays import Bools, Floats, Ints
+from capsule.cohorts.counts import Counts
+from capsule.cohorts.labels import check_class_sizes, label_cells
+from capsule.cohorts.sampling import sample_cells
+from capsule.cohorts.sources import Source
+from capsule.plans.schema import Cap, CohortPlan, cap_order
+from capsule.progress import progress
+
+BLOCK_CELLS = 4_096
+_KEPT_BYTES = 512 << 20  # a sample under this size is read once, however many passes use it
+
+
+class Cohort:
+    """The cells that the largest of `caps` needs. Call `screen` before reading them."""
+
+    def __init__(
+        self, name: str, source: Source, plan: CohortPlan, caps: Sequence[Cap], seed: int
+    ) -> None:
+        self.name, self.plan = name, plan
+        self.caps = sorted(set(caps), key=cap_order)
+        labelled = label_cells(source, plan)
+        self.excluded = labelled.excluded
+        self.available = labelled.cells["donor"].value_counts()
+        self.counts = Counts(source, plan.counts, plan.genes)
+        self.genes = self.counts.genes
+        self.cells = sample_cells(labelled.cells, self.caps[-1], seed)
+        self._blocks: dict[int, csr_array] = {}
+        self._keep(np.ones(len(self.cells), bool))
+
+    def screen(self, vocabularies: Mapping[str, Bools]) -> str:
+        """Drop from every arm the cells that one cannot use. Returns the SHA-256 of what was read.
+
+        `vocabularies` marks, for each model, the genes that it knows.
+        """
+        identities = self.cells[["donor", "label", "sample", "barcode"]].to_numpy().tolist()
+        digest = hashlib.sha256(json.dumps([self.genes.names, identities]).encode())
+        faults = pd.Series("", self.cells.index)
+        with progress(f"Reading {self.name}", len(self.cells)) as advance:
+            for positions, block in self.read(np.arange(len(self.cells))):
+                for part in (block.indptr.astype("<i8"), block.indices.astype("<i4"), block.data):
+                    digest.update(part.tobytes())
+                for model, known in vocabularies.items():
+                    faults[positions[block @ known == 0]] = f"no gene in the vocabulary of {model}"
+                faults[positions[np.diff(block.indptr) == 0]] = "no counts"
+                advance(len(positions))
+        usable = np.asarray(faults == "")
+        self.excluded.update(zip(faults[~usable], self.cells["donor"][~usable], strict=True))
+        check_class_sizes(self.cells[usable], self.counts.source.name, self.plan)
+        self._keep(usable)
+        return digest.hexdigest()
+
+    def _keep(self, usable: Bools) -> None:
+        cells = self.cells[usable]
+        labels = cells.groupby("donor")["label"].first()
+        self.donors: list[str] = labels.index.tolist()
+        self.labels: Bools = labels.to_numpy(bool)
+        self.donor_of: Ints = labels.index.get_indexer(self.cells["donor"])
+        self._usable = np.flatnonzero(usable)
+        # Ranked again, so that a donor who has a usable cell has one at every cap.
+        self._ranks = cells.groupby("donor")["rank"].rank(method="min").to_numpy() - 1
+
+    def within(self, cap: Cap) -> Ints:
+        """The positions in `cells` of the sample at this cap."""
+        return self._usable[self._ranks < cap_order(cap)]
+
+    def cells_a_donor(self, cap: Cap) -> Ints:
+        return np.bincount(self.donor_of[self.within(cap)], minlength=len(self.donors))
+
+    def sum_by_donor(self, positions: Ints, values: csr_array | Floats) -> csr_array | Floats:
+        """(cells, features) to (donors, features), in float64."""
+        entries = (self.donor_of[positions], np.arange(len(positions)))
+        shape = (len(self.donors), len(positions))
+        return csr_array((np.ones(len(positions)), entries), shape=shape) @ values
+
+    def read(self, positions: Ints) -> Iterator[tuple[Ints, csr_array]]:
+        """Yield the rising `positions` in runs, each with its counts."""
+        numbers, starts = np.unique(positions // BLOCK_CELLS, return_index=True)
+        for number, run in zip(numbers.tolist(), np.split(positions, starts[1:]), strict=False):
+            yield run, self._block(number)[run % BLOCK_CELLS]
+
+    def _block(self, number: int) -> csr_array:
+        if number not in self._blocks:
+            while sum(2 * block.data.nbytes for block in self._blocks.values()) > _KEPT_BYTES:
+                self._blocks.popitem()  # the newest: passes restart at the oldest
+            rows = self.cells["row"].to_numpy()[number * BLOCK_CELLS :][:BLOCK_CELLS]
+            self._blocks[number] = self.counts.read(rows)
+        return self._blocks[number]

@@ -1,0 +1,123 @@
+"""Finding the raw counts in a source, and giving them one column a gene."""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from capsule.arrays import Bools, Floats, Ints
+from capsule.cohorts.sources import Source
+from capsule.errors import InputError, listed
+from capsule.genes import Genes, ensembl_id
+
+_ID_COLUMNS = ("ensembl_id", "gene_ids", "gene_id", "feature_id")
+_SYMBOL_COLUMNS = ("feature_name", "gene_symbol", "gene_symbols", "gene_name", "symbol")
+_PROBED_CELLS = 64
+
+
+class Counts:
+    """Raw counts as float32 CSR. Storage and the order of the file's columns leave no trace."""
+
+    def __init__(self, source: Source, where: str | None = None, genes: str | None = None) -> None:
+        if source.obs.shape[0] == 0:
+            raise InputError(f"{source.name} holds no cells. Name a file that does.")
+        self.source = source
+        self.where = _find_counts(source, where)
+        var = source.matrices[self.where][1]
+        names, symbols = _name_genes(var, genes, source.name)
+        columns = np.flatnonzero(_is_gene(var) & (names != "")).astype(np.int32)
+        if not len(columns):
+            raise InputError(f"{source.name} names no genes in var. Set 'genes' to their column.")
+        unique, first, target = np.unique(names[columns], return_index=True, return_inverse=True)
+        self.genes = Genes(unique.tolist(), symbols[columns][first].tolist())
+        self.merged_columns = len(columns) - len(unique)
+        self._column_names = names
+        self._to_genes = csr_array(
+            (np.ones(len(columns), np.float32), (columns, target.astype(np.int32))),
+            shape=(len(var), len(unique)),
+        )
+
+    def read(self, rows: Ints) -> csr_array:
+        """The given rows, in the given order."""
+        order = np.argsort(rows)
+        stored = self.source.read(self.where, rows[order])
+        if (wrong := _not_counts(stored.data)).any():
+            entry = int(wrong.argmax())
+            row = rows[order][np.searchsorted(stored.indptr, entry, "right") - 1]
+            raise InputError(
+                f"{self.source.name}: {self.where} holds {stored.data[entry]:g} for the cell "
+                f"'{self.source.obs.index[row]}' and the gene "
+                f"'{self._column_names[stored.indices[entry]]}', which is not a count. "
+                "Supply raw counts: whole numbers, none negative or missing."
+            )
+        counts = stored.astype(np.float32, copy=False)[np.argsort(order)] @ self._to_genes
+        return counts.tocsc().tocsr()  # sorts each row faster than sort_indices does
+
+
+def passes_filter(source: Source) -> Bools:
+    """Geneformer's convention: with a `filter_pass` column, only cells marked 1 are used."""
+    marks = source.obs.get("filter_pass", pd.Series(1, source.obs.index))
+    return np.asarray(marks.astype(str).isin(["1", "1.0", "True"]))
+
+
+def _not_counts(values: Floats) -> Bools:
+    return ~(np.isfinite(values) & (values >= 0) & (values == np.rint(values)))
+
+
+def _find_counts(source: Source, chosen: str | None) -> str:
+    places = list(source.matrices)
+    if chosen is not None:
+        if chosen not in places:
+            raise InputError(
+                f"{source.name} has no matrix '{chosen}'. Set 'counts' to one of: {listed(places)}."
+            )
+        return chosen
+    rows = np.unique(np.linspace(0, len(source.obs) - 1, _PROBED_CELLS).astype(np.intp))
+
+    def holds_counts(where: str) -> bool:
+        return not _not_counts(source.read(where, rows).data).any()
+
+    usual = ("X", "raw", "layers/counts")
+    for where in usual:
+        if where in places and holds_counts(where):
+            return where
+    layers = [where for where in places if where not in usual and holds_counts(where)]
+    if len(layers) > 1:
+        raise InputError(
+            f"{source.name} has several layers of counts. Set 'counts' to one of: {listed(layers)}."
+        )
+    if not layers:
+        raise InputError(
+            f"{source.name} has no raw counts: the values in {listed(places)} are not all whole "
+            "and non-negative, so they look normalised. Save the raw counts in X, raw or a layer."
+        )
+    return layers[0]
+
+
+def _is_gene(var: pd.DataFrame) -> Bools:
+    """10x multiome files hold peaks and antibodies beside the genes."""
+    kinds = var.get("feature_types", pd.Series("", var.index))
+    expression = np.asarray(kinds == "Gene Expression")
+    return expression if expression.any() else np.ones(len(var), bool)
+
+
+def _name_genes(var: pd.DataFrame, chosen: str | None, file: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's name (its Ensembl id if it has one) and its symbol."""
+    if chosen is not None and chosen not in var:
+        raise InputError(
+            f"{file} has no column '{chosen}' in var. Set 'genes' to one of: {listed(var.columns)}."
+        )
+
+    def text(values: pd.Series | pd.Index) -> list[str]:
+        return ["" if pd.isna(value) else str(value).strip() for value in values]
+
+    def present(names: tuple[str, ...]) -> list[list[str]]:
+        if chosen is not None:
+            return [text(var[chosen])]
+        return [*(text(var[name]) for name in names if name in var), text(var.index)]
+
+    symbols = [next(filter(None, row), "") for row in zip(*present(_SYMBOL_COLUMNS), strict=True)]
+    names = [
+        next(filter(None, map(ensembl_id, row)), symbol)
+        for symbol, *row in zip(symbols, *present(_ID_COLUMNS), strict=True)
+    ]
+    return np.array(names, dtype=object), np.array(symbols, dtype=object)

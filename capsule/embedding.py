@@ -1,0 +1,115 @@
+"""`capsule embed`: a vector for each cell of a file."""
+
+import os
+from pathlib import Path
+
+import anndata
+import h5py
+import numpy as np
+
+from capsule.choices import DEFAULT_SEED, UNTRAINED, Layer, Pooling, Precision
+from capsule.cohorts.cohort import BLOCK_CELLS
+from capsule.cohorts.counts import Counts, passes_filter
+from capsule.cohorts.sources import open_source
+from capsule.errors import InputError
+from capsule.features.embedder import Embedder
+from capsule.files import written_whole
+from capsule.models.checkpoint import open_checkpoint
+from capsule.models.model import Model
+from capsule.progress import note, progress
+
+
+def embed(
+    data: str | Path | anndata.AnnData,
+    model: str | Path,
+    *,
+    out: str | Path | None = None,
+    layer: Layer = "last",
+    pooling: Pooling | None = None,
+    precision: Precision = "auto",
+    device: str = "auto",
+    workers: int | None = None,
+    genes: str | None = None,
+    counts: str | None = None,
+) -> anndata.AnnData:
+    """Cell embeddings in `X`, in input order, with the input's `obs`; also written to `out`.
+
+    `pooling` defaults to `cls`, or to `mean` for a model that has no such token. Cells with no
+    gene in the vocabulary are left out, and listed in `uns["capsule"]["dropped_cells"]`.
+    """
+    if out is not None:
+        _check_output(Path(out))
+    ref = str(model)
+    with open_source(data) as source:
+        matrix = Counts(source, counts, genes)
+        opened = Model(
+            open_checkpoint(ref, seed=DEFAULT_SEED),
+            layer=layer,
+            pooling=pooling,
+            precision=precision,
+            device=device,
+            workers=workers,
+        )
+        embedder = Embedder(ref, opened, matrix)
+        kept = passes_filter(source).copy()
+        candidates = np.flatnonzero(kept)
+        vectors, filled = np.empty((len(candidates), opened.width), np.float32), 0
+        with progress("Embedding", len(candidates)) as advance:
+            for start in range(0, len(candidates), BLOCK_CELLS):
+                rows = candidates[start : start + BLOCK_CELLS]
+                block = matrix.read(rows)
+                kept[rows] = usable = block @ embedder.known > 0
+                vectors[filled : (filled := filled + usable.sum())] = embedder(
+                    block[usable], advance
+                )
+    if not filled:
+        raise InputError(
+            f"{source.name}: no cell passes 'filter_pass' and has a count for a gene in the "
+            f"vocabulary of {ref}. Check the counts and the gene names."
+        )
+
+    details = {
+        "model": ref,
+        "untrained": ref.startswith(UNTRAINED),
+        "weights": opened.checkpoint.weights_id,
+        "layer": layer,
+        "pooling": opened.pooling,
+        "precision": opened.precision,
+        "counts_from": matrix.where,
+        "dropped_cells": source.obs.index[~kept].to_numpy(object),
+    }
+    uns = {"capsule": details} | ({"simulated": True} if source.simulated else {})
+    result = anndata.AnnData(vectors[:filled], obs=source.obs[kept].copy(), uns=uns)
+    note(
+        f"{ref}: embedded {embedder.embedded:,} cells, took {embedder.reused:,} from the cache "
+        f"(counts from {matrix.where}, {opened.pooling} pooling, {opened.precision})"
+    )
+    if matrix.merged_columns:
+        note(f"Summed {matrix.merged_columns:,} repeated gene columns")
+    if dropped := int((~kept).sum()):
+        note(
+            f"Left out {dropped:,} cells that fail 'filter_pass' or have no gene in the vocabulary"
+        )
+    if out is not None:
+        with (
+            written_whole(Path(out)) as scratch,
+            anndata.settings.override(allow_write_nullable_strings=True),
+        ):
+            result.write_h5ad(scratch, convert_strings_to_categoricals=False)
+    return result
+
+
+def _check_output(out: Path) -> None:
+    """Only earlier embeddings may be replaced, so a slip of the hand cannot destroy an atlas."""
+    if out.exists():
+        if out.is_file() and h5py.is_hdf5(out):
+            with h5py.File(out, "r", locking=False) as file:
+                if "uns/capsule" in file:
+                    return
+        raise InputError(
+            f"{out} exists and does not hold capsule's embeddings, so it was left alone. Give "
+            "--out a new file."
+        )
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out.parent, os.W_OK):
+        raise InputError(f"Cannot write in {out.parent}. Give --out a place that you may write to.")

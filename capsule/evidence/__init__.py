@@ -1,0 +1,1 @@
+"""The run folder: typed records of its files, and its manifest."""

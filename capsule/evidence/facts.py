@@ -1,0 +1,63 @@
+"""What a run found and used, apart from its scores."""
+
+from typing import ClassVar
+
+from capsule.choices import Layer, Pooling
+from capsule.evidence.record import Record, RunFile
+
+
+class DonorFacts(Record):
+    donor: str
+    label: int
+    available: int
+    cells: dict[str, int]  # used at each cap
+
+
+class Exclusion(Record):
+    reason: str
+    donor: str
+    cells: int
+
+
+class Characteristic(Record):
+    """A covariate or a cell type, described in each class."""
+
+    name: str
+    cases: str
+    controls: str
+
+
+class CohortFacts(Record):
+    name: str
+    source: str  # the file's name, or "simulated"
+    simulated: bool
+    best_possible_auc: float | None  # known only for the plan's own simulations
+    case: str
+    control: str
+    counts_from: str
+    genes: int
+    merged_columns: int
+    repeated_barcodes: int
+    donors: list[DonorFacts]
+    exclusions: list[Exclusion]
+    characteristics: list[Characteristic]
+
+
+class ModelFacts(Record):
+    arm: str
+    untrained: bool
+    layers: int
+    width: int
+    layer: Layer
+    pooling: Pooling
+    precision: str
+    known_genes: dict[str, int]  # in each cohort
+
+
+class Facts(RunFile):
+    FILE: ClassVar[str] = "evidence/facts.json"
+
+    cohorts: dict[str, CohortFacts]
+    models: dict[str, ModelFacts]
+    absent_cohorts: dict[str, str]  # why each could not be had
+    absent_models: dict[str, str]

@@ -1,0 +1,66 @@
+"""What went into a run and what came out, by hash."""
+
+import platform
+from datetime import datetime
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import ClassVar
+
+from capsule.evidence.record import Record, RunFile
+from capsule.files import sha256_of
+
+FORMAT = 1
+_LARGEST_HASHED = 1 << 30  # hashing an atlas whole would take longer than sampling it
+
+
+class InputRecord(Record):
+    cells_sha256: str  # the gene names, and the sampled cells' identities, labels and counts
+    file_bytes: int | None
+    file_sha256: str | None
+
+
+class ModelRecord(Record):
+    ref: str
+    weights: str
+    vocabulary_sha256: str
+    device: str
+    precision: str
+    cells_embedded: int
+    cells_from_cache: int
+
+
+class Manifest(RunFile):
+    FILE: ClassVar[str] = "manifest.json"
+
+    format: int
+    created: datetime
+    plan_sha256: str
+    inputs: dict[str, InputRecord]
+    models: dict[str, ModelRecord]
+    platform: str
+    packages: dict[str, str]
+    seconds: dict[str, float]
+    files: dict[str, str]
+
+
+def record_input(cells_sha256: str, path: Path | None) -> InputRecord:
+    size = path.stat().st_size if path else None
+    whole = sha256_of(path) if path and size and size <= _LARGEST_HASHED else None
+    return InputRecord(cells_sha256=cells_sha256, file_bytes=size, file_sha256=whole)
+
+
+def describe_platform() -> str:
+    return f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
+
+
+def package_versions() -> dict[str, str]:
+    return dict(sorted((str(found.name).lower(), found.version) for found in distributions()))
+
+
+def list_files(folder: Path) -> list[str]:
+    paths = (path for path in folder.rglob("*") if not path.is_dir() or path.is_symlink())
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
+
+
+def hash_files(folder: Path) -> dict[str, str]:
+    return {name: sha256_of(folder / name) for name in list_files(folder)}

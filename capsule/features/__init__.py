@@ -1,0 +1,1 @@
+"""The arms: each turns a cohort into features a donor, without labels."""

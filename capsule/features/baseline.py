@@ -1,0 +1,114 @@
+"""The baseline: log counts a million, variable genes, principal components, the mean a donor.
+
+Genes and components are fitted afresh in every fold, but not from the cells. Gene moments add up
+over donors, and so does the scatter matrix over the genes that any fold selects, so a fold costs
+one subtraction and one eigenproblem.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg.blas import ssyr, ssyrk
+from scipy.sparse import csr_array
+
+from capsule.arrays import Bools, Floats, Ints
+from capsule.choices import BASELINE
+from capsule.cohorts.cohort import Cohort
+from capsule.errors import InputError
+from capsule.features.components import leading_axes
+from capsule.features.variable_genes import variable_genes
+from capsule.genes import common_genes
+from capsule.plans.schema import BaselinePlan, Cap
+from capsule.progress import progress
+
+_FEWEST_COMMON = 0.1  # of the shorter gene list
+
+
+class _Expression:
+    """A cohort's sample as counts a million over the genes in `columns`, with its donor sums."""
+
+    def __init__(self, cohort: Cohort, cap: Cap, columns: Ints | None = None) -> None:
+        self.cohort, self.columns = cohort, columns
+        self.positions, self.cells = cohort.within(cap), cohort.cells_a_donor(cap)
+        genes = len(cohort.genes.names if columns is None else columns)
+        self.sums, self.squares, self.log_sums = np.zeros((3, len(cohort.donors), genes))
+        for positions, cpm in self._per_million(self.positions):
+            self.sums += cohort.sum_by_donor(positions, cpm)
+            self.squares += cohort.sum_by_donor(positions, cpm.power(2))
+            self.log_sums += cohort.sum_by_donor(positions, cpm.log1p())
+        self.log_means = self.log_sums / self.cells[:, None]
+
+    def _per_million(self, positions: Ints) -> Iterator[tuple[Ints, csr_array]]:
+        for run, counts in self.cohort.read(positions):
+            cpm = (counts if self.columns is None else counts[:, self.columns]).astype(float)
+            cpm.data *= np.repeat(1e6 / np.maximum(cpm.sum(axis=1), 1), np.diff(cpm.indptr))
+            yield run, cpm
+
+    def log_cells(self, donors: Bools, genes: Ints) -> Iterator[Floats]:
+        """Dense blocks of these donors' cells."""
+        for _, cpm in self._per_million(self.positions[np.repeat(donors, self.cells)]):
+            yield cpm[:, genes].log1p().toarray()
+
+
+class Baseline:
+    name = BASELINE
+
+    def __init__(self, plan: BaselinePlan) -> None:
+        self.plan = plan
+
+    def fold_features(self, cohort: Cohort, cap: Cap, training: Bools) -> Floats:
+        expression = _Expression(cohort, cap)
+        features = np.empty((*training.shape, self.plan.components), np.float32)
+        with progress(f"Fitting the baseline ({cap} cells a donor)", len(training)) as advance:
+            for fold, (genes, centre, axes) in enumerate(self._fit(expression, training)):
+                features[fold] = (expression.log_means[:, genes] - centre) @ axes
+                advance(1)
+        return features
+
+    def transfer_features(self, source: Cohort, target: Cohort, cap: Cap) -> tuple[Floats, Floats]:
+        ours, theirs = shared_columns(source, target)
+        fitted, applied = _Expression(source, cap, ours), _Expression(target, cap, theirs)
+        genes, centre, axes = next(self._fit(fitted, np.ones((1, len(source.donors)), bool)))
+        return (
+            (fitted.log_means[:, genes] - centre) @ axes,
+            (applied.log_means[:, genes] - centre) @ axes,
+        )
+
+    def _fit(self, data: _Expression, training: Bools) -> Iterator[tuple[Ints, Floats, Floats]]:
+        """Yield each fold's genes, their means over its training cells, and its axes."""
+        cells = training @ data.cells
+        chosen = np.array(
+            [
+                variable_genes(fold @ data.sums, fold @ data.squares, count, self.plan.genes)
+                for fold, count in zip(training, cells, strict=True)
+            ]
+        )
+        union = np.flatnonzero(chosen.any(axis=0))
+        # Any origin gives the same result; one near every fold's mean lets float32 hold it.
+        origin = data.log_sums.sum(axis=0) / data.cells.sum()
+        total = np.zeros((len(union), len(union)))
+        for block in data.log_cells(np.ones(len(data.cells), bool), union):
+            block -= origin[union]
+            total += block.T @ block
+        total = total.astype(np.float32)
+
+        for fold, count, selected in zip(training, cells, chosen, strict=True):
+            genes, inside = np.flatnonzero(selected), np.flatnonzero(selected[union])
+            centre = fold @ data.log_sums[:, genes] / count
+            scatter = total.take(inside, axis=0).take(inside, axis=1).T
+            if len(genes):
+                for block in data.log_cells(~fold, genes):
+                    scatter = ssyrk(-1, (block - origin[genes]).T, 1, scatter, overwrite_c=True)
+                scatter = ssyr(-count, centre - origin[genes], a=scatter, overwrite_a=True)
+            yield genes, centre, leading_axes(scatter, self.plan.components, count)
+
+
+def shared_columns(source: Cohort, target: Cohort) -> tuple[Ints, Ints]:
+    ours, theirs = common_genes(source.genes, target.genes)
+    if len(ours) < _FEWEST_COMMON * min(len(source.genes.names), len(target.genes.names)):
+        raise InputError(
+            f"The cohorts '{source.name}' and '{target.name}' share only {len(ours):,} genes: one "
+            f"has names like '{source.genes.names[0]}', the other like '{target.genes.names[0]}'. "
+            "Set each cohort's 'genes' to a column of var with the same kind of name."
+        )
+    return ours, theirs

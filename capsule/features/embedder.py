@@ -1,0 +1,90 @@
+"""From counts to cell embeddings, through the cache."""
+
+import re
+import time
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from capsule.arrays import Floats
+from capsule.cohorts.counts import Counts
+from capsule.errors import InputError, listed
+from capsule.features.cache import EmbeddingCache, keys_of
+from capsule.locations import cache_folder
+from capsule.progress import Advance
+
+if TYPE_CHECKING:
+    from capsule.models.model import Model
+
+_FEWEST_KNOWN = 0.1  # of the file's genes or the vocabulary's, whichever are fewer
+_MOUSE_SYMBOL = re.compile(r"[A-Z][a-z]")
+_SAVE_EVERY_SECONDS = 10
+
+
+class Embedder:
+    """One model on one file's genes."""
+
+    def __init__(self, name: str, model: "Model", counts: Counts) -> None:
+        self.model = model
+        self.tokeniser = model.tokeniser(counts.genes.names)
+        self.known = self.tokeniser.known
+        self.embedded = self.reused = 0
+        self._cache = EmbeddingCache(cache_folder() / "embeddings" / model.fingerprint)
+        self._check_coverage(name, counts)
+
+    def _check_coverage(self, model: str, counts: Counts) -> None:
+        names = np.array(counts.genes.names, dtype=object)
+        matched = names[self.known]
+        # Many mouse symbols are human ones in another case, and would match unnoticed.
+        mouse = [name for name in matched if _MOUSE_SYMBOL.match(name)]
+        if len(mouse) > len(matched) / 2:
+            raise InputError(
+                f"{counts.source.name}: genes such as {listed(mouse[:3])} look like mouse symbols, "
+                f"and the vocabulary of {model} is human. Map them to human orthologues, or write "
+                "human symbols in capitals."
+            )
+        possible = min(len(names), self.model.checkpoint.architecture.vocabulary)
+        if len(matched) < _FEWEST_KNOWN * possible:
+            raise InputError(
+                f"{counts.source.name}: only {len(matched):,} of {len(names):,} genes "
+                f"({self.known.mean():.1%}) are in the vocabulary of {model}. Unmatched names "
+                f"include {listed(names[~self.known][:3])}. Set 'genes' to a column of var that "
+                "holds human Ensembl ids or symbols."
+            )
+
+    def __call__(self, counts: csr_array, advance: Advance) -> Floats:
+        """(cells, width) for cells that each have a known gene. Reports progress in cells."""
+        cells = self.tokeniser(counts)
+        keys, first, copies = np.unique(keys_of(cells), return_index=True, return_inverse=True)
+        vectors = np.empty((len(keys), self.model.width), np.float32)
+        cached = self._cache.fill(keys, vectors)
+        missing = np.flatnonzero(~cached)
+        reused = int(cached[copies].sum())
+        self.reused += reused
+        self.embedded += len(cells) - reused
+        advance(reused)
+        if not len(missing):
+            return vectors[copies]
+
+        pending = [cells[index] for index in first[missing]]
+        costs = np.array([self.model.cost(cell) for cell in pending])
+        shares = costs / costs.sum() * (len(cells) - reused)  # long cells take longer
+        unsaved: list[int] = []
+        saved_at = time.monotonic()
+        try:
+            for group, result in self.model.encode(pending):
+                if not np.isfinite(result).all():
+                    raise InputError(
+                        "The model gave embeddings that are not finite. Check its weights."
+                    )
+                vectors[missing[group]] = result
+                unsaved.extend(missing[group])
+                advance(shares[group].sum())
+                if time.monotonic() - saved_at > _SAVE_EVERY_SECONDS:
+                    saving, unsaved, saved_at = unsaved, [], time.monotonic()
+                    self._cache.add(keys[saving], vectors[saving])
+        finally:  # an interrupted run keeps what it finished
+            if unsaved:
+                self._cache.add(keys[unsaved], vectors[unsaved])
+        return vectors[copies]

@@ -1,0 +1,1 @@
+"""Clauses, outcomes, and the pytest plugin that runs the verdict tests."""

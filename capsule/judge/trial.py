@@ -1,0 +1,59 @@
+"""What a verdict test is handed: one hypothesis, for one model, in one run."""
+
+from collections.abc import Sequence
+from typing import NoReturn
+
+import pytest
+
+from capsule.choices import Outcome
+from capsule.judge.clauses import Clause, Verdict, weigh
+from capsule.plans.schema import Plan
+from capsule.results.records import Results
+
+_NO_VARIANCE = (
+    "A variance is zero or unknown, as with perfect separation, identical arms or one donor in a "
+    "class."
+)
+
+
+class Trial:
+    def __init__(self, rule_id: str, arm: str | None, plan: Plan, results: Results) -> None:
+        self.rule_id, self.arm, self.plan, self.results = rule_id, arm, plan, results
+        self.verdict: Verdict | None = None
+
+    def model(self) -> str:
+        """The model's arm. Ends the test as `not run` if there are no scores for it."""
+        if self.arm is None:
+            self._skip("not run", "The plan names no model.")
+        if self.arm in self.results.facts.absent_models:
+            self._skip(
+                "not run", "Its weights could not be had; the warnings say how to stage them."
+            )
+        return self.arm
+
+    def not_testable(self, reason: str) -> NoReturn:
+        self._skip("not testable", reason)
+
+    def decide(
+        self,
+        *clauses: Clause,
+        missing_cohorts: Sequence[str] = (),
+        why_undefined: str = _NO_VARIANCE,
+    ) -> None:
+        """Pass if supported, fail if not supported, and skip if inconclusive."""
+        outcome, reason = weigh(clauses, missing_cohorts, why_undefined)
+        if outcome == "inconclusive":
+            self._skip(outcome, reason, clauses)
+        self._record(outcome, reason, clauses)
+        if outcome == "not supported":
+            lines = "".join(f"\n  {c.status}: {c.rule} (observed {c.shown})" for c in clauses)
+            pytest.fail(f"{self.rule_id} is not supported for {self.arm}{lines}", pytrace=False)
+
+    def _skip(self, outcome: Outcome, reason: str, clauses: Sequence[Clause] = ()) -> NoReturn:
+        self._record(outcome, reason, clauses)
+        pytest.skip(f"{self.rule_id} is {outcome}: {reason}")
+
+    def _record(self, outcome: Outcome, reason: str, clauses: Sequence[Clause]) -> None:
+        self.verdict = Verdict(
+            id=self.rule_id, arm=self.arm, outcome=outcome, reason=reason, clauses=list(clauses)
+        )

@@ -1,0 +1,1 @@
+"""Plans: their schema, their files and their locks."""

@@ -1,0 +1,1 @@
+"""The report: figures, HTML and PDF, from the run folder alone."""

@@ -1,0 +1,107 @@
+"""What the figures share: sizes, one colour an arm, and the forest plot."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from capsule.results.records import Results
+from capsule.stats.delong import Interval
+
+SETTINGS: dict[Any, Any] = {
+    "font.family": "DejaVu Sans",
+    "font.size": 7.5,
+    "axes.titlesize": 8.5,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4.5,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a name like $x_1$ is text
+    "svg.fonttype": "none",
+    "svg.hashsalt": "capsule",
+    "pdf.fonttype": 42,
+}
+GUIDE: dict[str, Any] = {"color": "#999999", "linewidth": 0.7, "zorder": 0}
+THRESHOLD: dict[str, Any] = {"color": "#000000", "linewidth": 0.7, "linestyle": "--", "zorder": 0}
+
+_WIDTH_INCHES = 6.85
+_LABEL_CHARACTERS = 26
+_LEGEND_CHARACTERS = 44
+# Grey for the baseline, then Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#555555", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+_MARKERS = "osD^vP"
+
+
+class ForestRow(NamedTuple):
+    arm: str
+    estimate: float
+    ci95: Interval | None
+
+
+def look(results: Results, arm: str) -> dict[str, Any]:
+    index = list(results.primary.arms).index(arm)
+    return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
+
+
+def wrapped(text: str, width: int = _LABEL_CHARACTERS) -> str:
+    return textwrap.fill(text, width)
+
+
+def rows_inches(arms: Sequence[str]) -> float:
+    """The height that a row for each of these arms needs."""
+    lines = max((wrapped(arm).count("\n") + 1 for arm in arms), default=1)
+    return len(arms) * (0.16 + 0.12 * lines)
+
+
+def new_figure(results: Results, inches: float, *, legend: bool) -> Figure:
+    """Marked as simulated or untrained in the image itself, which may travel alone."""
+    arms = list(results.primary.arms)
+    names = [wrapped(arm, _LEGEND_CHARACTERS) for arm in arms]
+    legend_lines = (len(arms) + 1) // 2 * max(name.count("\n") + 1 for name in names)
+    figure = Figure((_WIDTH_INCHES, inches + legend * 0.17 * legend_lines), layout="constrained")
+    if legend:
+        keys = [Line2D([], [], **look(results, arm)) for arm in arms]
+        figure.legend(keys, names, loc="outside lower center", ncols=2)
+    marks = ["Simulated data"] * results.simulated + ["Untrained weights"] * results.untrained
+    if marks:
+        figure.suptitle(" · ".join(marks), x=0.995, ha="right", fontsize=7, color="#9a3b00")
+    return figure
+
+
+def label_rows(axes: Axes, arms: Sequence[str]) -> None:
+    axes.set_yticks(range(len(arms)), [wrapped(arm) for arm in arms])
+    axes.set_ylim(len(arms) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+
+
+def forest(axes: Axes, results: Results, rows: Sequence[ForestRow]) -> None:
+    for position, row in enumerate(rows):
+        mark(axes, results, row, position, upright=False)
+    label_rows(axes, [row.arm for row in rows])
+
+
+def mark(axes: Axes, results: Results, row: ForestRow, position: float, *, upright: bool) -> None:
+    """An estimate and its interval. A hollow marker has none."""
+    style, order = look(results, row.arm), 1 if upright else -1
+    if row.ci95:
+        axes.plot(*([position] * 2, row.ci95)[::order], color=style["color"])
+    filling = style["color"] if row.ci95 else "white"
+    axes.plot(*([position], [row.estimate])[::order], markerfacecolor=filling, **style)
+
+
+def unit_square(axes: Axes, title: str, xlabel: str, ylabel: str) -> None:
+    axes.plot([0, 1], [0, 1], **GUIDE)
+    axes.set(title=title, xlabel=xlabel, ylabel=ylabel, xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+
+
+def explain_absence(axes: Axes, reason: str) -> None:
+    axes.set_axis_off()
+    axes.text(0, 0.9, reason, transform=axes.transAxes, va="top", color="#555555")

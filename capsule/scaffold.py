@@ -1,0 +1,136 @@
+"""`capsule init`: a first plan for a user's own cohort, checked against the file."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from capsule.choices import UNTRAINED
+from capsule.cohorts.counts import Counts
+from capsule.cohorts.labels import label_cells
+from capsule.cohorts.sources import open_source
+from capsule.errors import InputError
+from capsule.files import written_whole
+from capsule.models.refs import is_preset, locate
+from capsule.plans.loading import parse
+from capsule.plans.schema import Cap, Plan, cap_order
+from capsule.progress import note
+
+_TEMPLATE = """\
+# Settle this plan, then run `capsule lock` on it before you look at any result.
+# Paths are relative to this file. docs/plans.md lists every key.
+name: {name}
+seed: 42
+cells: {cells}  # sampled from each donor; a number, or all
+
+cohorts:
+  {cohort}:
+{columns}
+  # H5 tests the classifier, unchanged, on each cohort that has `role: external`.
+
+models:{models}
+
+# Refitted in every fold: variable genes of log counts a million, then principal components.
+baseline: {{genes: 2000, components: 50}}
+
+hypotheses:
+  # The model tells cases from controls, and does so better than the baseline.
+  H1: {{min_auc: 0.75, min_gain: 0.05, alpha: 0.05}}
+{h4}\
+  # The classifier carries over to the external cohorts.
+  H5: {{min_auc: 0.65, min_lower_bound: 0.5}}
+"""
+_H4 = """\
+  # Its gain does not depend on the number of cells a donor.
+  H4: {{levels: [{}, {}, {}], max_span: 0.05}}
+"""
+
+
+def init(
+    data: str | Path,
+    *,
+    donor: str,
+    label: str,
+    case: str,
+    control: str,
+    out: str | Path,
+    cell_type: str | None = None,
+    covariates: Sequence[str] = (),
+    models: Sequence[str] = (),
+    cells: int | str = 100,
+    sample: str | None = None,
+    genes: str | None = None,
+    counts: str | None = None,
+) -> Path:
+    """Write a commented plan to `out`, and return that path."""
+    out, data = Path(out), Path(data)
+    columns = {
+        "path": _seen_from(out, data),
+        "donor": donor,
+        "label": label,
+        "case": case,
+        "control": control,
+        "sample": sample,
+        "cell_type": cell_type,
+        "genes": genes,
+        "counts": counts,
+    }
+    lines = [f"{key}: {_quoted(value)}" for key, value in columns.items() if value is not None]
+    if covariates:
+        lines.append(f"covariates: [{', '.join(map(_quoted, covariates))}]")
+    refs = "".join(f"\n  - ref: {_quoted(_model_seen_from(out, ref))}" for ref in models)
+
+    def render(h4: str) -> bytes:
+        return _TEMPLATE.format(
+            name=_quoted(out.stem),
+            cells=_quoted(cells),
+            cohort=_quoted(data.stem),
+            columns="\n".join(f"    {line}" for line in lines),
+            models=refs or " []  # such as [{ref: geneformer-v2-104m}]",
+            h4=h4,
+        ).encode()
+
+    plan = parse(render(""), Plan, out)
+    cohort = plan.cohorts[plan.primary]
+    with open_source(data) as source:
+        labelled = label_cells(source, cohort).cells
+        Counts(source, cohort.counts, cohort.genes)
+    donors = labelled.groupby("donor")["label"].agg(["first", "size"])
+    text = render(_levels(plan.cells, int(donors["size"].median())))
+
+    if out.exists() and not (out.is_file() and out.read_bytes() == text):
+        raise InputError(f"{out} already exists, so it was left alone. Give --out a new name.")
+    with written_whole(out) as scratch:
+        scratch.write_bytes(text)
+    cases = int(donors["first"].sum())
+    note(
+        f"{data}: {cases} {case} and {len(donors) - cases} {control} donors, {len(labelled):,} cells"
+    )
+    return out
+
+
+def _levels(cells: Cap, typical: int) -> str:
+    """A quarter, a half and all of what a typical donor gives."""
+    reached = int(min(cap_order(cells), typical))
+    return _H4.format(reached // 4, reached // 2, cells) if reached >= 4 else ""
+
+
+def _model_seen_from(plan: Path, ref: str) -> str:
+    name = ref.removeprefix(UNTRAINED)
+    if is_preset(name):
+        return ref
+    folder = _seen_from(plan, locate(name, [Path()]))
+    return ref.removesuffix(name) + (folder if "/" in folder else f"./{folder}")
+
+
+def _seen_from(plan: Path, path: Path) -> str:
+    if path.is_absolute():
+        return str(path)
+    return os.path.relpath(path.parent.resolve() / path.name, plan.parent.resolve())
+
+
+def _quoted(value: object) -> str:
+    text = str(value)
+    plain = re.fullmatch(r"[\w./]([\w./-]|:[\w./])*", text) and text != "null"
+    return text if plain else json.dumps(text, ensure_ascii=False)

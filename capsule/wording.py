@@ -1,0 +1,25 @@
+"""How numbers are written, in the report and on the terminal."""
+
+from collections.abc import Sequence
+
+UNDEFINED = "undefined"
+
+
+def number(value: float | None, *, signed: bool = False) -> str:
+    if value is None:
+        return UNDEFINED
+    return f"{value:{'+' if signed else ''}z.3f}".replace("-", "−")
+
+
+def interval(bounds: Sequence[float] | None, *, signed: bool = False) -> str:
+    if bounds is None:
+        return UNDEFINED
+    return " to ".join(number(bound, signed=signed) for bound in bounds)
+
+
+def p_value(value: float | None) -> str:
+    return "< 0.001" if value is not None and value < 0.001 else number(value)
+
+
+def some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
