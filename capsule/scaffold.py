@@ -104,9 +104,8 @@ def init(
     with written_whole(out) as scratch:
         scratch.write_bytes(text)
     cases = int(donors["first"].sum())
-    note(
-        f"{data}: {cases} {case} and {len(donors) - cases} {control} donors, {len(labelled):,} cells"
-    )
+    controls = len(donors) - cases
+    note(f"{data}: {cases} {case} and {controls} {control} donors, {len(labelled):,} cells")
     return out
 
 
@@ -127,7 +126,10 @@ def _model_seen_from(plan: Path, ref: str) -> str:
 def _seen_from(plan: Path, path: Path) -> str:
     if path.is_absolute():
         return str(path)
-    return os.path.relpath(path.parent.resolve() / path.name, plan.parent.resolve())
+    direct = os.path.relpath(path, plan.parent)
+    if (plan.parent.resolve() / direct).resolve() == path.resolve():
+        return direct
+    return os.path.relpath(path.resolve(), plan.parent.resolve())  # '..' crosses a symbolic link
 
 
 def _quoted(value: object) -> str:

@@ -67,7 +67,7 @@ class Cohort:
         self.donor_of: Ints = labels.index.get_indexer(self.cells["donor"])
         self._usable = np.flatnonzero(usable)
         # Ranked again, so that a donor who has a usable cell has one at every cap.
-        self._ranks = cells.groupby("donor")["rank"].rank(method="min").to_numpy() - 1
+        self._ranks: Floats = cells.groupby("donor")["rank"].rank(method="min").to_numpy() - 1
 
     def within(self, cap: Cap) -> Ints:
         """The positions in `cells` of the sample at this cap."""

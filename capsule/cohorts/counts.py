@@ -60,7 +60,8 @@ def passes_filter(source: Source) -> Bools:
 
 
 def _not_counts(values: Floats) -> Bools:
-    return ~(np.isfinite(values) & (values >= 0) & (values == np.rint(values)))
+    whole: Bools = values == np.rint(values)
+    return ~(whole & np.isfinite(values) & (values >= 0))
 
 
 def _find_counts(source: Source, chosen: str | None) -> str:

@@ -81,5 +81,5 @@ def _tally(values: pd.Series) -> str:
     counts = values.replace("", "missing").value_counts().sort_index()
     common = counts.nlargest(_MOST_VALUES).sort_index()
     rest = counts.sum() - common.sum()
-    parts = [f"{value}: {count:,}" for value, count in common.items()]
+    parts = [f"{value}:\N{NO-BREAK SPACE}{count:,}" for value, count in common.items()]
     return "; ".join(parts + [f"all others: {rest:,}"] * bool(rest))

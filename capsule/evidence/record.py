@@ -26,5 +26,5 @@ class RunFile(Record):
             return cls.model_validate_json((folder / cls.FILE).read_bytes())
         except (OSError, ValidationError) as error:
             raise InputError(
-                f"{folder / cls.FILE} is missing or damaged. Name a folder that 'capsule run' wrote."
+                f"{folder / cls.FILE} is missing or damaged. Name a folder from 'capsule run'."
             ) from error

@@ -64,7 +64,7 @@ def write_scores(folder: Path, analyses: Mapping[str, Scores]) -> None:
         for name, analysis in analyses.items()
         for arm, found in analysis.arms.items()
         for donor, score, probability in zip(
-            (analysis.donors[index] for index in np.nonzero(~analysis.training)[1]),
+            (analysis.donors[index] for index in np.nonzero(~analysis.training)[1].tolist()),
             found.scores,
             found.probabilities,
             strict=True,

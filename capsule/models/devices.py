@@ -4,11 +4,11 @@ import re
 
 import torch
 
+from capsule.choices import Precision
 from capsule.errors import InputError
 from capsule.models.kernels.cuda import CudaKernels
 from capsule.models.kernels.onednn import OneDnnKernels, onednn_is_usable
 from capsule.models.kernels.plain import PlainKernels
-from capsule.choices import Precision
 
 
 def choose_device(name: str) -> torch.device:

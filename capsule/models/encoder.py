@@ -73,8 +73,9 @@ class _SummaryLayer:
         query, key, value = weight.chunk(3)
         query_bias, _, self.value_bias = bias.chunk(3)  # softmax ignores the key's bias
         self.query = kernels.linear(Affine(query, query_bias), torch.float32)
-        self.key = key.unflatten(0, (sizes.heads, -1)) / math.sqrt(sizes.head_width)
-        self.value = value.unflatten(0, (sizes.heads, -1)).clone()  # (heads, head width, width)
+        by_head = (sizes.heads, sizes.head_width, sizes.width)
+        self.key = key.view(by_head) / math.sqrt(sizes.head_width)
+        self.value = value.view(by_head).clone()
         self.finish = _AfterAttention(layer, sizes, kernels, torch.float32, torch.float32)
 
     def __call__(self, summaries: Tensor, rows: Tensor, batch: Batch) -> Tensor:

@@ -43,8 +43,6 @@ def write_report(folder: Path) -> None:
         loader=FileSystemLoader(shipped("report_templates")),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     templates.filters.update(
         number=wording.number,
@@ -62,7 +60,7 @@ def write_report(folder: Path) -> None:
         verdicts=Verdicts.read(folder).verdicts,
         figures=_write_figures(folder / "figures", results, source.plan),
     )
-    (folder / "report.html").write_text(html, encoding="utf-8")
+    (folder / "report.html").write_text(html.lstrip(), encoding="utf-8")
     pdf_engine()(string=html).write_pdf(folder / "report.pdf")
 
 

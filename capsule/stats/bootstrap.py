@@ -24,7 +24,8 @@ class Bootstrap:
 def paired_bootstrap(
     first: Floats, second: Floats, labels: Bools, *, draws: int, seed: int
 ) -> Bootstrap:
-    return bootstrap_difference(*resampled_aucs([first, second], labels, draws, seed), labels)
+    aucs = resampled_aucs([first, second], labels, draws, seed)
+    return bootstrap_difference(aucs[0], aucs[1], labels)
 
 
 def bootstrap_difference(first: Floats, second: Floats, labels: Bools) -> Bootstrap:
