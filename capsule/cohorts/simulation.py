@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import anndata
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_matrix, vstack
 from scipy.special import ndtr, softmax
 
 from capsule.arrays import Floats
@@ -104,7 +104,7 @@ def _draw_donors(settings: Simulation, random: np.random.Generator) -> pd.DataFr
     )
 
 
-def _draw_counts(shares: Floats, settings: Simulation, random: np.random.Generator) -> csr_array:
+def _draw_counts(shares: Floats, settings: Simulation, random: np.random.Generator) -> csr_matrix:
     depths = settings.depth * random.lognormal(0, 0.35, (len(shares), 1))
     burstiness = random.standard_gamma(4, shares.shape, np.float32) / 4
-    return csr_array(random.poisson(shares * depths * burstiness).astype(np.int32))
+    return csr_matrix(random.poisson(shares * depths * burstiness).astype(np.int32))

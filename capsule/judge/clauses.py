@@ -23,7 +23,7 @@ class Clause(Record):
         if self.observed is None:
             return "undefined"
         if 0 < abs(self.observed) < 0.001:
-            return f"{self.observed:.2g}".replace("-", "−")
+            return f"{self.observed:.2g}"
         telling = (n for n in range(3, _DECIMALS) if round(self.observed - self.threshold, n))
         return f"{self.observed:.{next(telling, 3)}f}".replace("-", "−")
 

@@ -76,7 +76,7 @@ class _TextLoader(yaml.BaseLoader):
     depth = 0
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
-        event = self.peek_event()
+        event = self.peek_event()  # type: ignore[no-untyped-call]
         if isinstance(event, yaml.AliasEvent):
             raise _at(event.start_mark, "aliases ('*name') are not allowed; write the value out")
         if self.depth > _DEEPEST:

@@ -1,10 +1,11 @@
 """Every key of a plan. A lock covers only the keys that are written, so no default may change."""
 
+import unicodedata
 from collections import Counter
 from pathlib import PurePath
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from capsule.choices import (
     BASELINE,
@@ -20,8 +21,15 @@ from capsule.choices import (
 MOST_DONORS = 2_000
 FEWEST_IN_A_CLASS = 3  # with one held out, every inner fold must still train on both classes
 
-Text = Annotated[str, Field(min_length=1, max_length=200)]
-PathText = Annotated[str, Field(min_length=1, max_length=4_096)]
+
+def _printable(text: str) -> str:
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
+        raise ValueError("must not hold control characters")
+    return text
+
+
+Text = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
+PathText = Annotated[str, Field(min_length=1, max_length=4_096), AfterValidator(_printable)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Draws = Annotated[int, Field(ge=100, le=1_000_000)]

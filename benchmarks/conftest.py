@@ -1,0 +1,39 @@
+import time
+
+import pytest
+
+_LINES = []
+
+
+@pytest.fixture
+def race(benchmark, request):
+    """Times our code, then each peer on the same input, and records the ratios.
+
+    Returns our result and the peers', so that the benchmark can check that they agree.
+    """
+
+    def run(ours, peers, *, rounds=3, peer_rounds=1, items=None, setup=None):
+        result = benchmark.pedantic(ours, rounds=rounds, setup=setup)
+        seconds = benchmark.stats["median"]
+        benchmark.extra_info["seconds"] = round(seconds, 4)
+        if items:
+            benchmark.extra_info["cells a second"] = round(items / seconds, 2)
+        answers = {}
+        for name, peer in peers.items():
+            taken = []
+            for _ in range(peer_rounds):
+                started = time.perf_counter()
+                answers[name] = peer()
+                taken.append(time.perf_counter() - started)
+            benchmark.extra_info[f"times {name}"] = round(min(taken) / seconds, 2)
+        return result, answers
+
+    yield run
+    figures = "; ".join(f"{name}: {value}" for name, value in benchmark.extra_info.items())
+    _LINES.append(f"{request.node.name}  {figures}")
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.section("ratios")
+    for line in _LINES:
+        terminalreporter.line(line)

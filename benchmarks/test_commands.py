@@ -1,0 +1,58 @@
+"""Whole commands, start-up included, against the same call in a warm Python process."""
+
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import capsule
+from capsule.cohorts.simulation import simulate
+from capsule.plans.schema import Simulation
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CAPSULE_CACHE", "cache")
+    return lambda: shutil.rmtree("cache", ignore_errors=True)
+
+
+def command(line):
+    words = [sys.executable, "-m", "capsule", *line.split()]
+    return lambda: subprocess.run(words, check=True, capture_output=True, text=True).stdout
+
+
+def test_demo(race, empty_cache, tmp_path):
+    peers = {"Python": lambda: empty_cache() or capsule.run("demo", out="python")}
+    race(command("run demo --out command"), peers, rounds=1)
+    tables = [(tmp_path / name / "predictions.csv").read_bytes() for name in ("python", "command")]
+    assert tables[0] == tables[1]
+
+
+@pytest.mark.parametrize("cells", [10, 2_000])
+def test_embed(race, empty_cache, cells):
+    simulate(Simulation(cases=5, controls=5, cells=cells, genes=4_000)).write_h5ad("atlas.h5ad")
+    model = "untrained:geneformer-toy"
+    peers = {"Python": lambda: empty_cache() or capsule.embed("atlas.h5ad", model)}
+    line = f"embed atlas.h5ad --model {model} --out vectors.h5ad"
+    printed, theirs = race(command(line), peers, rounds=1, items=10 * cells)
+    assert f"{theirs['Python'].n_obs:,} cells" in printed
+
+
+@pytest.mark.parametrize("donors", [97, 10_000])
+def test_compare(race, donors):
+    scores = np.random.default_rng(0).normal(size=(donors, 4))
+    table = np.c_[range(donors), np.arange(donors) % 2, scores]
+    np.savetxt("scores.csv", table, delimiter=",", header="donor,label,a,b,c,d", comments="")
+    printed, theirs = race(
+        command("compare scores.csv"), {"Python": lambda: capsule.compare("scores.csv")}
+    )
+    assert f"{theirs['Python']['arms']['a']['auc']:.3f}" in printed
+
+
+def test_help(race):
+    bare = [sys.executable, "-c", "pass"]
+    printed, _ = race(command("--help"), {"bare Python": lambda: subprocess.run(bare)}, rounds=5)
+    assert "compare" in printed

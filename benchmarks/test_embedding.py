@@ -1,0 +1,136 @@
+"""Tokeniser and encoder, at V2-104M's size. Needs only torch, Transformers and SciPy."""
+
+from dataclasses import replace
+from pydoc_data.topics import topics
+
+import numpy as np
+import pytest
+import torch
+from scipy.sparse import csr_array
+from transformers import AutoTokenizer, BertForMaskedLM
+
+from capsule.models.architecture import Architecture
+from capsule.models.checkpoint import Checkpoint, simulated_vocabulary, untrained
+from capsule.models.devices import bfloat16_is_native
+from capsule.models.hub import PRESETS
+from capsule.models.model import Model
+from capsule.models.tokeniser import Tokeniser
+from tests.oracles.geneformer import (
+    embed_padded,
+    gather,
+    tokenise_each,
+    transformers_model,
+    worst_centred_cosine,
+)
+
+SIZES = PRESETS["geneformer-v2-104m"].architecture
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# The peer's batches are small enough that sorting leaves it little padding.
+CELLS, PEER_BATCH = (2048, 32) if DEVICE == "cuda" else (16, 2)
+
+
+def cells_with(lengths, genes):
+    """Counts whose rows have exactly these numbers of genes."""
+    random = np.random.default_rng(1)
+    columns = np.concatenate([np.sort(random.choice(genes, n, replace=False)) for n in lengths])
+    counts = random.geometric(0.5, len(columns)).astype(np.float32)
+    bounds = np.r_[0, np.cumsum(lengths)]
+    return csr_array(
+        (counts, columns.astype(np.int32), bounds.astype(np.int32)), (len(lengths), genes)
+    )
+
+
+@pytest.fixture(scope="module")
+def vocabulary():
+    plain = simulated_vocabulary(SIZES.vocabulary)
+    medians = np.random.default_rng(0).lognormal(0, 0.6, len(plain.medians))
+    return replace(plain, medians=dict(zip(plain.medians, medians, strict=True)))
+
+
+@pytest.fixture(scope="module")
+def checkpoint(vocabulary):
+    drawn = untrained(SIZES, vocabulary, seed=0)
+    tensors = drawn.tensors()
+    return replace(drawn, tensors=lambda: tensors)
+
+
+@pytest.mark.parametrize("genes_a_cell", [300, 2500, 8000])
+def test_tokeniser(race, vocabulary, genes_a_cell):
+    genes = list(vocabulary.medians)
+    counts, tokeniser = (
+        cells_with([genes_a_cell] * 4000, len(genes)),
+        Tokeniser(vocabulary, 4096, genes),
+    )
+    peers = {"a cell at a time": lambda: tokenise_each(counts, genes, vocabulary, 4096)}
+    ours, theirs = race(lambda: tokeniser(counts), peers, rounds=7, items=4000)
+    same = np.concatenate(ours) == np.concatenate(theirs["a cell at a time"])
+    assert same.mean() > 0.999  # float32 and float64 order a few near-ties differently
+
+
+@pytest.mark.parametrize(
+    ("precision", "fewest", "most"),
+    [
+        ("bfloat16", 400, 4000),
+        ("float32", 400, 4000),
+        ("bfloat16", 1998, 1998),
+        ("bfloat16", 100, 900),
+    ],
+)
+def test_encoder(race, benchmark, checkpoint, precision, fewest, most):
+    if precision == "bfloat16" and not bfloat16_is_native(torch.device(DEVICE)):
+        pytest.skip("bfloat16 is not native here")
+    genes = list(checkpoint.vocabulary.medians)
+    cells = CELLS // 8 if (DEVICE, precision) == ("cuda", "float32") else CELLS
+    counts = cells_with(np.random.default_rng(2).integers(fewest, most + 1, cells), len(genes))
+    model = Model(checkpoint, precision=precision, device=DEVICE)
+    tokeniser = model.tokeniser(genes)
+    networks = {"the authors' float32": transformers_model(checkpoint).to(DEVICE)}
+    if precision == "bfloat16":
+        networks["Transformers in bfloat16"] = transformers_model(checkpoint).bert.to(
+            DEVICE, torch.bfloat16
+        )
+
+    def ours(rows=counts):
+        return gather(model.encode(tokeniser(rows)))
+
+    def peer(network, rows=counts):
+        return embed_padded(
+            network, tokenise_each(rows, genes, checkpoint.vocabulary, 4096), PEER_BATCH
+        )
+
+    ours(counts[:2])  # start-up is not timed, on either side
+    for network in networks.values():
+        peer(network, counts[:1])
+    peers = {name: lambda network=network: peer(network) for name, network in networks.items()}
+    found, theirs = race(ours, peers, items=cells)
+    # A near-tie that the two tokenisers order differently makes another input, not an error.
+    pairs = zip(
+        tokeniser(counts), tokenise_each(counts, genes, checkpoint.vocabulary, 4096), strict=True
+    )
+    same = [np.array_equal(*pair) for pair in pairs]
+    cosine = worst_centred_cosine(found[same], theirs["the authors' float32"][same])
+    benchmark.extra_info["worst centred cosine"] = round(cosine, 5)
+    assert cosine >= 0.999
+
+
+@pytest.mark.parametrize("pooling", ["cls", "mean"])
+def test_bfloat16_on_trained_weights(race, benchmark, pooling):
+    """Random weights have no outlier activations. BERT has V2-104M's shape, and is trained."""
+    name = "google-bert/bert-base-uncased"
+    try:
+        network, words = BertForMaskedLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
+    except OSError:
+        pytest.skip(f"{name} cannot be downloaded")
+    texts = [topics[key] for key in sorted(topics) if len(topics[key]) > 3000][:24]
+    encoded = words(texts, truncation=True, max_length=512)["input_ids"]
+    cells = [np.array(ids, np.int32) for ids in encoded]
+    tensors = {key: value.cpu() for key, value in network.state_dict().items()}
+    sizes = Architecture(12, 12, 768, 3072, 512, 30_522, "gelu")
+    trained = Checkpoint(sizes, simulated_vocabulary(30_522), lambda: tensors, name)
+    model = Model(trained, precision="bfloat16", pooling=pooling, device=DEVICE)
+    network.to(DEVICE)
+    peers = {"float32": lambda: embed_padded(network, cells, PEER_BATCH, pooling=pooling)}
+    found, theirs = race(lambda: gather(model.encode(cells)), peers, items=len(cells))
+    cosine = worst_centred_cosine(found, theirs["float32"])
+    benchmark.extra_info["worst centred cosine"] = round(cosine, 5)
+    assert cosine >= 0.999

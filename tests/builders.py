@@ -1,0 +1,100 @@
+"""Small inputs for tests."""
+
+import json
+import pickle
+from contextlib import contextmanager
+
+import numpy as np
+import yaml
+
+from capsule.models.architecture import Architecture
+from capsule.models.dictionaries import published_paths
+
+SIZES = Architecture(layers=3, heads=2, width=32, inner_width=48, positions=96, vocabulary=254)
+COLUMNS = {"donor": "donor", "label": "disease", "case": "case", "control": "control"}
+
+
+def small_atlas(**changes):
+    from capsule.cohorts.simulation import simulate
+    from capsule.plans.schema import Simulation
+
+    settings = {"cases": 7, "controls": 6, "cells": 30, "genes": 300, "depth": 300, "effect": 3}
+    atlas = simulate(Simulation(**settings | changes))
+    for column in ("donor", "disease"):
+        atlas.obs[column] = atlas.obs[column].astype(object)
+    return atlas
+
+
+@contextmanager
+def opened(data, caps=("all",), seed=42, name="atlas", vocabularies=None, **columns):
+    from capsule.cohorts.cohort import Cohort
+    from capsule.cohorts.sources import open_source
+    from capsule.plans.schema import CohortPlan
+
+    with open_source(data) as source:
+        cohort = Cohort(name, source, CohortPlan(path="x", **COLUMNS | columns), caps, seed)
+        cohort.sha256 = cohort.screen(vocabularies or {})
+        yield cohort
+
+
+def lively_tensors(sizes, spread=0.15):
+    """Weights with no zero bias and no unit gain, so that a misplaced one shows."""
+    import torch
+
+    from capsule.models.weights import bert_shapes
+
+    random = torch.Generator().manual_seed(0)
+    return {
+        name: spread * torch.randn(shape, generator=random) + name.endswith("LayerNorm.weight")
+        for name, shape in bert_shapes(sizes).items()
+    }
+
+
+def lively_checkpoint(sizes, spread=0.15):
+    from capsule.models.checkpoint import Checkpoint, simulated_vocabulary
+
+    tensors = lively_tensors(sizes, spread)
+    return Checkpoint(sizes, simulated_vocabulary(sizes.vocabulary), lambda: tensors, "lively")
+
+
+def write_checkpoint(root, sizes=SIZES):
+    """A V2 checkpoint in the published layout. Gene N also has the symbol `GENE<N>`."""
+    from safetensors.torch import save_file
+
+    from capsule.models.checkpoint import simulated_vocabulary
+
+    vocabulary = simulated_vocabulary(sizes.vocabulary)
+    random = np.random.default_rng(0)
+    medians = {gene: np.float64(random.uniform(0.5, 3)) for gene in vocabulary.medians}
+    aliases = vocabulary.aliases | {f"GENE{n}": gene for n, gene in enumerate(medians)}
+    contents = (vocabulary.tokens, medians, aliases)
+    for path, content in zip(published_paths("V2"), contents, strict=True):
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(pickle.dumps(content))
+    folder = root / "Geneformer-V2-104M"
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps(sizes.as_bert_config()))
+    save_file(lively_tensors(sizes), folder / "model.safetensors")
+    return folder
+
+
+def write_plan(folder, atlas, external=None, columns=None, **changes):
+    """A quick plan over `atlas`. An external cohort given as None gets no file."""
+    cohorts = {}
+    for name, data in {"main": atlas, **(external or {})}.items():
+        file = f"{len(cohorts)}.h5ad"
+        if data is not None:
+            data.write_h5ad(folder / file)
+        role = "external" if cohorts else "primary"
+        cohorts[name] = {"role": role, "path": file, **COLUMNS, **(columns or {})}
+    plan = {
+        "name": "study",
+        "cells": 20,
+        "cohorts": cohorts,
+        "baseline": {"genes": 100, "components": 8},
+        "bootstrap_draws": 200,
+        "hypotheses": {"H1": {}, "H4": {"levels": [10, 20]}, "H5": {}},
+    }
+    path = folder / "study.yaml"
+    path.write_text(yaml.safe_dump(plan | changes, sort_keys=False), encoding="utf-8")
+    return path

@@ -1,0 +1,165 @@
+import json
+import pickle
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from capsule.errors import InputError, UnavailableError
+from capsule.files import sha256_of
+from capsule.models import hub
+from capsule.models.architecture import read_architecture
+from capsule.models.checkpoint import open_checkpoint
+from capsule.models.dictionaries import published_paths
+from tests.builders import SIZES
+
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
+BIAS = "bert.encoder.layer.1.output.dense.bias"
+
+
+def refusal(ref):
+    with pytest.raises(InputError) as caught:
+        open_checkpoint(str(ref), seed=0)
+    assert not isinstance(caught.value, UnavailableError)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({BIAS: None}, f"lacks the tensor '{BIAS}'"),
+        ({BIAS: torch.zeros(7)}, f"gives '{BIAS}' the shape (7,)"),
+        ({BIAS: torch.full((32,), torch.nan)}, "not finite"),
+        ({"bert.encoder.layer.3.output.dense.bias": torch.zeros(32)}, "has no place"),
+    ],
+)
+def test_wrong_tensors_are_refused_by_name(checkpoint, change, message):
+    path = checkpoint / "model.safetensors"
+    tensors = load_file(path) | change
+    save_file({name: t.clone() for name, t in tensors.items() if t is not None}, path)
+    assert message in refusal(checkpoint)
+
+
+@pytest.mark.parametrize("file", ["Geneformer-V2-104M/model.safetensors", *published_paths("V2")])
+@pytest.mark.parametrize("damage", ["pointer", "cut"])
+def test_damaged_files_are_refused_by_name(checkpoint, file, damage):
+    path = checkpoint.parent / file
+    path.write_bytes(POINTER if damage == "pointer" else path.read_bytes()[:-50])
+    message = refusal(checkpoint)
+    assert path.name in message
+    assert ("Git LFS pointer" in message) == (damage == "pointer")
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("hidden_act", "silu", "'hidden_act'"),
+        ("num_attention_heads", 5, "not a multiple"),
+        ("hidden_size", None, "'hidden_size'"),
+        ("vocab_size", 300, "vocabulary of 300 tokens"),
+    ],
+)
+def test_a_wrong_config_is_refused(checkpoint, key, value, message):
+    (checkpoint / "config.json").write_text(json.dumps(SIZES.as_bert_config() | {key: value}))
+    assert message in refusal(checkpoint)
+
+
+def test_a_pickle_cannot_run_code(checkpoint, tmp_path):
+    class Intruder:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "touched",)
+
+    (checkpoint.parent / published_paths("V2")[1]).write_bytes(pickle.dumps({"a": Intruder()}))
+    assert "touch, which is never run" in refusal(checkpoint)
+    assert not (tmp_path / "touched").exists()
+
+
+def test_missing_weights_are_never_replaced_by_untrained_ones(checkpoint):
+    (checkpoint / "model.safetensors").unlink()
+    with pytest.raises(UnavailableError, match=r"model\.safetensors is missing\. To stage it"):
+        open_checkpoint(str(checkpoint), seed=0)
+    name = "bert.embeddings.word_embeddings.weight"
+    first, again, other = (
+        open_checkpoint(f"untrained:{checkpoint}", seed=seed).tensors()[name] for seed in (1, 1, 2)
+    )
+    assert first.equal(again)
+    assert not first.equal(other)
+    assert first.std() == pytest.approx(0.02, rel=0.05)
+
+
+def test_a_mistyped_preset_lists_the_real_ones():
+    assert "geneformer-v2-104m" in refusal("geneformer-v2")
+    assert "untrained:geneformer-toy" in refusal("geneformer-toy")
+
+
+@pytest.fixture
+def replica(checkpoint, monkeypatch):
+    """Serves `checkpoint` on loopback as the Hub's V2-104M. Yields the paths requested."""
+    root, requests = checkpoint.parent, []
+    prefix = f"/{hub.REPOSITORY}/resolve/{hub.REVISION}/"
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            requests.append(self.path)
+            path = root / self.path.removeprefix(prefix)
+            found = self.path.startswith(prefix) and path.is_file()
+            body = path.read_bytes() if found else b""
+            self.send_response(200 if found else 404)
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("X-Repo-Commit", hub.REVISION)
+            self.send_header("ETag", f'"{len(body):040}"')
+            self.end_headers()
+            return body
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+        def log_message(self, *_):
+            pass
+
+    preset = replace(hub.PRESETS["geneformer-v2-104m"], architecture=SIZES)
+    monkeypatch.setitem(hub.PRESETS, "geneformer-v2-104m", preset)
+    monkeypatch.setitem(hub.SHA256, preset.folder, sha256_of(checkpoint / "model.safetensors"))
+    for path in published_paths("V2"):
+        monkeypatch.setitem(hub.SHA256, Path(path).name, sha256_of(root / path))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        yield requests
+        server.shutdown()
+
+
+def test_a_preset_downloads_once_at_its_pinned_revision(checkpoint, replica):
+    open_checkpoint("untrained:geneformer-v2-104m", seed=0)
+    assert not any("safetensors" in path for path in replica)
+    fetched = open_checkpoint("geneformer-v2-104m", seed=0)
+    assert fetched.identity == open_checkpoint(str(checkpoint), seed=0).identity
+    replica.clear()
+    open_checkpoint("geneformer-v2-104m", seed=0)
+    assert replica == []
+
+
+def test_a_download_with_the_wrong_hash_is_refused(checkpoint, replica):
+    path = checkpoint / "model.safetensors"
+    path.write_bytes(path.read_bytes()[:-1] + b"\x01")
+    assert "model.safetensors is not the file published" in refusal("geneformer-v2-104m")
+
+
+def test_weights_that_cannot_be_downloaded_can_be_staged(checkpoint, replica, cache):
+    hidden = (checkpoint / "model.safetensors").rename(checkpoint / "hidden")
+    with pytest.raises(UnavailableError, match=f"hf download .* --revision {hub.REVISION}"):
+        open_checkpoint("geneformer-v2-104m", seed=0)
+    hidden.rename(cache / "models/Geneformer/Geneformer-V2-104M/model.safetensors")
+    assert open_checkpoint("geneformer-v2-104m", seed=0).weights_id.startswith("sha256:")
+
+
+def test_the_pins_match_the_published_files(reference):
+    root = reference / "models/geneformer"
+    for path in published_paths("V1") + published_paths("V2"):
+        assert hub.SHA256[Path(path).name] == sha256_of(root / path)
+    preset = hub.PRESETS["geneformer-v2-104m"]
+    assert preset.architecture == read_architecture(root / preset.folder / "config.json")

@@ -1,0 +1,122 @@
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import anndata
+import pytest
+
+from capsule.cli import main
+from capsule.evidence.manifest import hash_files
+from tests.builders import write_plan
+from tests.test_study import pages_of
+
+ROOT = Path(__file__).parents[1]
+COLUMNS = "--donor donor --label disease --case case --control control"
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs a command line in `tmp_path`, and returns its exit status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["capsule", *line.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_init_lock_run_and_bad_input_after(command, atlas, checkpoint, tmp_path):
+    atlas.write_h5ad("atlas.h5ad")
+    model = "--model Geneformer/Geneformer-V2-104M --cell-type cell_type --covariate age"
+    assert command(f"init atlas.h5ad {COLUMNS} {model} --cells 12 --out mine.yaml")[0] == 0
+    assert command("lock mine.yaml")[0] == 0
+    status, printed = command("run mine.yaml")
+    assert status == 0
+    assert "not testable" in printed
+    assert "Report: results/mine/report.pdf" in printed
+    before = hash_files(tmp_path / "results")
+
+    def refused(cause):
+        status, printed = command("run mine.yaml")
+        assert (status, hash_files(tmp_path / "results")) == (2, before)
+        assert cause in printed
+
+    (checkpoint / "model.safetensors").write_bytes(b"broken")
+    refused("model.safetensors is not a whole safetensors file")
+    del atlas.obs["age"]
+    atlas.write_h5ad("atlas.h5ad")
+    refused("no column 'age'")
+    with Path("mine.yaml").open("a") as plan:
+        plan.write("title: changed\n")
+    refused("--amend")
+
+
+def test_strict_compares_outcomes_with_the_plans_expectation(command, atlas, tmp_path):
+    for expected, status in (("supported", 4), ("not run", 0)):
+        write_plan(tmp_path, atlas, hypotheses={"H1": {"expect": expected}})
+        assert command("run study.yaml --strict")[0] == status
+
+
+def test_embed(command, atlas, checkpoint):
+    atlas.write_h5ad("atlas.h5ad")
+    assert command(f"embed atlas.h5ad --model {checkpoint} --out v.h5ad --pooling mean")[0] == 0
+    found = anndata.read_h5ad("v.h5ad")
+    assert (found.shape, found.uns["capsule"]["pooling"]) == ((390, 32), "mean")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run nothing.yaml",
+        "run demo --data nowhere",
+        "run demo --out .",
+        "lock nothing.yaml",
+        "compare nothing.csv",
+        f"init nothing.h5ad {COLUMNS} --out plan.yaml",
+        "embed nothing.h5ad --model untrained:geneformer-toy --out v.h5ad",
+    ],
+)
+def test_bad_input_exits_2(command, line):
+    status, printed = command(line)
+    assert status == 2
+    assert "Error: " in printed
+
+
+def test_compare_loads_no_heavy_library(tmp_path):
+    (tmp_path / "t.csv").write_text("donor,label,a\nw,1,3\nx,1,1\ny,0,2\nz,0,0\n")
+    line = [sys.executable, "-X", "importtime", "-m", "capsule", "compare", tmp_path / "t.csv"]
+    finished = subprocess.run([*line, "--json"], capture_output=True, text=True, check=True)
+    assert json.loads(finished.stdout)["arms"]["a"]["auc"] == 0.75
+    loaded = {row.rsplit("|")[-1].strip() for row in finished.stderr.splitlines()}
+    assert "numpy" in loaded
+    assert not loaded & {"torch", "scanpy", "anndata", "pandas", "scipy", "matplotlib"}
+
+
+def test_the_demo_runs_from_a_wheel_and_repeats(command, tmp_path, monkeypatch):
+    status, printed = command("run")
+    assert status == 0
+    assert "runs 'demo'" in printed
+    demo = tmp_path / "results/demo"
+    outcomes = [v["outcome"] for v in json.loads((demo / "verdicts.json").read_text())["verdicts"]]
+    assert len(outcomes) == 3
+    assert set(outcomes) <= {"supported", "not supported"}
+    assert "not supported" in outcomes
+    assert all("Simulated data · Untrained weights" in page for page in pages_of(demo))
+
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    monkeypatch.setenv("CAPSULE_CACHE", str(tmp_path / "empty"))
+    script = "import capsule; print(capsule.__file__); capsule.run(out='again')"
+    finished = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+    assert finished.stdout.decode().startswith(str(tmp_path / "site"))
+    assert (tmp_path / "again/predictions.csv").read_bytes() == (
+        demo / "predictions.csv"
+    ).read_bytes()

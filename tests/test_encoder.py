@@ -1,0 +1,109 @@
+"""Runs on every device that is present, and needs only torch, Transformers and SciPy."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from capsule.errors import InputError
+from capsule.models.architecture import Architecture
+from capsule.models.checkpoint import open_checkpoint, simulated_vocabulary, untrained
+from capsule.models.kernels.onednn import OneDnnKernels, onednn_is_usable
+from capsule.models.kernels.plain import PlainKernels
+from capsule.models.model import Model
+from tests.builders import lively_checkpoint
+from tests.oracles.geneformer import embed_padded, gather, transformers_model, worst_centred_cosine
+
+SIZES = Architecture(layers=3, heads=2, width=128, inner_width=192, positions=1400, vocabulary=2000)
+DEVICES = ["cpu"] + ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.mps.is_available()
+
+
+def random_cells(lengths):
+    random = np.random.default_rng(0)
+    return [np.r_[2, random.permutation(1996)[:n] + 4, 3].astype(np.int32) for n in lengths]
+
+
+CELLS = random_cells([1, 5, 130, 253, 254, 300, 517, 700, 1398])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("pooling", ["cls", "mean"])
+@pytest.mark.parametrize(("layer", "index"), [("last", -1), ("penultimate", -2)])
+@pytest.mark.parametrize("activation", ["relu", "gelu"])
+def test_matches_transformers(device, pooling, layer, index, activation):
+    checkpoint = lively_checkpoint(replace(SIZES, activation=activation), 0.1)
+    expected = embed_padded(transformers_model(checkpoint), CELLS, 4, index, pooling)
+    settings = {"layer": layer, "pooling": pooling, "device": device}
+    exact = gather(Model(checkpoint, precision="float32", **settings).encode(CELLS))
+    np.testing.assert_allclose(exact, expected, atol=1e-4)
+    reduced = gather(Model(checkpoint, precision="bfloat16", **settings).encode(CELLS))
+    assert worst_centred_cosine(reduced, expected) > 0.99
+
+
+def test_the_plain_kernels_match_transformers(monkeypatch):
+    monkeypatch.setattr("capsule.models.devices.onednn_is_usable", lambda: False)
+    checkpoint = lively_checkpoint(SIZES)
+    model = Model(checkpoint, precision="float32", device="cpu")
+    assert type(model.kernels) is PlainKernels
+    expected = embed_padded(transformers_model(checkpoint), CELLS, 4)
+    np.testing.assert_allclose(gather(model.encode(CELLS)), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_bfloat16_keeps_the_small_differences_between_untrained_cells(device):
+    checkpoint = untrained(replace(SIZES, layers=6), simulated_vocabulary(2000), seed=0)
+    cells = random_cells(range(400, 1300, 100))
+    expected = embed_padded(transformers_model(checkpoint), cells, 4)
+    found = gather(Model(checkpoint, precision="bfloat16", device=device).encode(cells))
+    assert worst_centred_cosine(found, expected) > 0.999
+    naive = embed_padded(transformers_model(checkpoint).bert.bfloat16(), cells, 4)
+    assert worst_centred_cosine(naive, expected) < 0.9
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_cells_vector_ignores_its_neighbours(device):
+    model = Model(lively_checkpoint(SIZES), precision="float32", device=device)
+    alone = np.vstack([gather(model.encode([cell])) for cell in CELLS])
+    np.testing.assert_allclose(gather(model.encode(CELLS)), alone, atol=2e-5)
+
+
+def test_the_number_of_workers_changes_nothing():
+    checkpoint, threads = lively_checkpoint(SIZES), torch.get_num_threads()
+    one, three = (gather(Model(checkpoint, device="cpu", workers=n).encode(CELLS)) for n in (1, 3))
+    np.testing.assert_array_equal(one, three)
+    assert torch.get_num_threads() == threads
+
+
+@pytest.mark.skipif(not onednn_is_usable(), reason="needs oneDNN on x86")
+@pytest.mark.parametrize(("spread", "shift"), [(1, 0), (1, 30), (4, 0), (40, 0)])
+def test_blocked_attention_survives_extreme_scores(spread, shift):
+    random = torch.Generator().manual_seed(0)
+    query, key, value = torch.randn(3, 2, 300, 64, generator=random)
+    query, key = query * spread, key * spread + shift
+    found = OneDnnKernels(torch.device("cpu"), torch.float32).attend_within(query, key, value)
+    expected = (query.double() @ key.double().mT / 8).softmax(-1) @ value.double()
+    np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+def test_an_absent_device_is_named():
+    with pytest.raises(InputError, match=r"'cuda:99' is not available.*cpu"):
+        Model(lively_checkpoint(SIZES), device="cuda:99")
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("layer", ["last", "penultimate"])
+@pytest.mark.parametrize(
+    ("folder", "pooling"), [("V2-104M", "cls"), ("V2-104M", "mean"), ("V1-10M", "mean")]
+)
+def test_matches_the_authors(reference, folder, pooling, layer, device):
+    checkpoint = open_checkpoint(f"{reference}/golden/geneformer/Geneformer-{folder}", seed=0)
+    golden = np.load(reference / f"golden/expected/geneformer_{folder[:2].lower()}.npz")
+    rows = zip(golden["input_ids"], golden["length"], strict=True)
+    cells = [row[:length].astype(np.int32) for row, length in rows]
+    expected = golden[f"{pooling}_{layer}"]
+    settings = {"layer": layer, "pooling": pooling, "device": device}
+    exact = gather(Model(checkpoint, precision="float32", **settings).encode(cells))
+    np.testing.assert_allclose(exact, expected, atol=1e-4, rtol=0)
+    reduced = gather(Model(checkpoint, precision="bfloat16", **settings).encode(cells))
+    assert worst_centred_cosine(reduced, expected) >= 0.999
