@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import scaled_dot_product_attention
 
 from capsule.errors import InputError
 from capsule.models.architecture import Architecture
 from capsule.models.checkpoint import open_checkpoint, simulated_vocabulary, untrained
+from capsule.models.kernels.cuda import CudaKernels
 from capsule.models.kernels.onednn import OneDnnKernels, onednn_is_usable
 from capsule.models.kernels.plain import PlainKernels
 from capsule.models.model import Model
@@ -48,6 +50,33 @@ def test_the_plain_kernels_match_transformers(monkeypatch):
     assert type(model.kernels) is PlainKernels
     expected = embed_padded(transformers_model(checkpoint), CELLS, 4)
     np.testing.assert_allclose(gather(model.encode(CELLS)), expected, atol=1e-4)
+
+
+@pytest.fixture
+def cuda_logic_on_cpu(monkeypatch):
+    """The CUDA kernels on a CPU, with slow twins for the two operators that only a GPU has."""
+
+    def varlen_attn(query, key, value, bounds, key_bounds, longest, longest_key):
+        lengths = bounds.diff().tolist()
+        assert (bounds.dtype, longest, longest_key) == (torch.int32, max(lengths), max(lengths))
+        assert bounds.equal(key_bounds)
+        cells = zip(*(x.transpose(0, 1).split(lengths, 1) for x in (query, key, value)), strict=True)
+        return torch.cat([scaled_dot_product_attention(*cell) for cell in cells], 1).transpose(0, 1)
+
+    monkeypatch.setattr("torch.nn.attention.varlen.varlen_attn", varlen_attn)
+    monkeypatch.setattr("torch.bmm", lambda a, b, out_dtype: a.to(out_dtype) @ b.to(out_dtype))
+
+
+def test_the_cuda_kernels_logic(cuda_logic_on_cpu):
+    def embed(checkpoint, cells, dtype):
+        model = Model(checkpoint, device="cpu")
+        model.kernels = CudaKernels(torch.device("cpu"), dtype)
+        return gather(model.encode(cells)), embed_padded(transformers_model(checkpoint), cells, 4)
+
+    np.testing.assert_allclose(*embed(lively_checkpoint(SIZES), CELLS, torch.float32), atol=1e-4)
+    checkpoint = untrained(replace(SIZES, layers=6), simulated_vocabulary(2000), seed=0)
+    cells = random_cells(range(400, 1300, 100))
+    assert worst_centred_cosine(*embed(checkpoint, cells, torch.bfloat16)) > 0.999
 
 
 @pytest.mark.parametrize("device", DEVICES)

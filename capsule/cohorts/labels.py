@@ -1,5 +1,6 @@
 """Which donor each cell belongs to, and whether that donor is a case or a control."""
 
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
@@ -32,6 +33,10 @@ def as_text(values: pd.Series) -> pd.Series:
     return pd.Series(np.array([*names, ""], dtype=object)[codes])
 
 
+def _folded(label: str) -> str:
+    return unicodedata.normalize("NFC", label).casefold()
+
+
 def label_cells(source: Source, plan: CohortPlan) -> Labelled:
     def column(key: str) -> pd.Series | str:
         name = getattr(plan, key)
@@ -47,15 +52,15 @@ def label_cells(source: Source, plan: CohortPlan) -> Labelled:
             f"'{plan.donor}' does not hold. Correct or remove it."
         )
     spelled = cells["label"]
-    folded = spelled.map({value: value.casefold() for value in spelled.unique()})
+    folded = spelled.map({value: _folded(value) for value in spelled.unique()})
     for key, value in (("case", plan.case), ("control", plan.control)):
-        if not (folded == value.casefold()).any():
+        if not (folded == _folded(value)).any():
             raise InputError(
                 f"{source.name}: no cell has '{value}' in the column '{plan.label}', and a study "
                 f"needs both classes. Set '{key}' to one of: "
                 f"{listed(sorted(set(spelled) - {''}), 30)}."
             )
-    cells["label"] = folded.map({plan.case.casefold(): 1, plan.control.casefold(): 0})
+    cells["label"] = folded.map({_folded(plan.case): 1, _folded(plan.control): 0})
 
     excluded: Exclusions = Counter()
     kept = pd.Series(True, cells.index)
