@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
@@ -163,6 +164,8 @@ def _say(message: str) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # not every terminal can show '≥'
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="capsule")
     except InputError as error:

@@ -72,6 +72,7 @@ def embed(
         "model": ref,
         "untrained": ref.startswith(UNTRAINED),
         "weights": opened.checkpoint.weights_id,
+        "dimensions": opened.width,
         "layer": layer,
         "pooling": opened.pooling,
         "precision": opened.precision,
@@ -84,30 +85,51 @@ def embed(
         f"{ref}: embedded {embedder.embedded:,} cells, took {embedder.reused:,} from the cache "
         f"(counts from {matrix.where}, {opened.pooling} pooling, {opened.precision})"
     )
-    if matrix.merged_columns:
-        note(f"Summed {matrix.merged_columns:,} repeated gene columns")
+    if merged := matrix.merged_columns + embedder.merged:
+        note(f"Summed {merged:,} gene columns into others that name the same gene")
+    if matrix.unnamed_columns:
+        note(f"Left out {matrix.unnamed_columns:,} gene columns that have no name")
     if dropped := int((~kept).sum()):
         note(
             f"Left out {dropped:,} cells that fail 'filter_pass' or have no gene in the vocabulary"
         )
     if out is not None:
-        with (
-            written_whole(Path(out)) as scratch,
-            anndata.settings.override(allow_write_nullable_strings=True),
-        ):
-            result.write_h5ad(scratch, convert_strings_to_categoricals=False)
+        _write(result, Path(out))
     return result
+
+
+def _write(result: anndata.AnnData, out: Path) -> None:
+    with (
+        written_whole(out) as scratch,
+        anndata.settings.override(allow_write_nullable_strings=True),
+    ):
+        try:
+            result.write_h5ad(scratch)
+        except OSError:
+            raise
+        except Exception as error:  # anndata's failures share no base class
+            where = " ".join(getattr(error, "__notes__", ()))
+            raise InputError(
+                f"obs cannot be saved as .h5ad: {error}. {where} Convert that column to text or "
+                "numbers, and run again; the embeddings are cached."
+            ) from error
+
+
+def _holds_only_embeddings(path: Path) -> bool:
+    if not (path.is_file() and h5py.is_hdf5(path)):
+        return False
+    with h5py.File(path, "r", locking=False) as file:
+        if "uns/capsule/dimensions" not in file or not isinstance(file.get("X"), h5py.Dataset):
+            return False
+        added = any(len(file.get(group, ())) for group in ("obsm", "obsp", "layers", "raw/X"))
+        return not added and bool(file["X"].shape[1] == file["uns/capsule/dimensions"][()])
 
 
 def _check_output(out: Path) -> None:
     """Only earlier embeddings may be replaced, so a slip of the hand cannot destroy an atlas."""
-    if out.exists():
-        if out.is_file() and h5py.is_hdf5(out):
-            with h5py.File(out, "r", locking=False) as file:
-                if "uns/capsule" in file:
-                    return
+    if out.exists() and not _holds_only_embeddings(out):
         raise InputError(
-            f"{out} exists and does not hold capsule's embeddings, so it was left alone. Give "
+            f"{out} holds something other than capsule's embeddings, so it was left alone. Give "
             "--out a new file."
         )
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -13,6 +13,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CAPSULE_CACHE") or user_cache_path("capsule")).expanduser()
 
 
+def expanded(base: Path, written: str) -> Path:
+    """A path as a user wrote it, which may be absolute or start with '~/'."""
+    return Path(written).expanduser() if written.startswith("~/") else base / written
+
+
 def in_container() -> bool:
     return bool(os.environ.get("CAPSULE_CONTAINER"))
 

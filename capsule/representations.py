@@ -27,7 +27,7 @@ def compare_representations(
 ) -> Representations:
     """Leave-one-donor-out AUCs of (donors, features) arrays. `labels` is 1 for a case, else 0."""
     given = np.asarray(labels)
-    if given.ndim != 1 or not np.isin(given, (0, 1)).all():
+    if given.ndim != 1 or not set(given.tolist()) <= {0, 1}:
         raise InputError("labels must be one value a donor: 1 for a case and 0 for a control.")
     cases = given.astype(bool)
     if min(cases.sum(), (~cases).sum()) < FEWEST_IN_A_CLASS or len(cases) > MOST_DONORS:

@@ -38,8 +38,8 @@ hypotheses:
   # The model tells cases from controls, and does so better than the baseline.
   H1: {{min_auc: 0.75, min_gain: 0.05, alpha: 0.05}}
 {h4}\
-  # The classifier carries over to the external cohorts.
-  H5: {{min_auc: 0.65, min_lower_bound: 0.5}}
+  # The classifier carries over to the external cohorts. Remove `expect` when you add one.
+  H5: {{min_auc: 0.65, min_lower_bound: 0.5, expect: not testable}}
 """
 _H4 = """\
   # Its gain does not depend on the number of cells a donor.
@@ -65,6 +65,8 @@ def init(
 ) -> Path:
     """Write a commented plan to `out`, and return that path."""
     out, data = Path(out), Path(data)
+    if isinstance(models, str) or isinstance(covariates, str):
+        raise InputError("'models' and 'covariates' are lists. Put a single name in brackets.")
     columns = {
         "path": _seen_from(out, data),
         "donor": donor,

@@ -29,6 +29,7 @@ def read_score_table(path: Path) -> ScoreTable:
     folded = [name.casefold() for name in header]
     donor_at, label_at = folded.index("donor"), folded.index("label")
     # A column without a name holds the row numbers that R and pandas write.
+    header = ["" if name == "Unnamed: 0" else name for name in header]
     arms = {name: at for at, name in enumerate(header) if name and at not in (donor_at, label_at)}
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise InputError(f"{path} has two columns named {listed(repeated)}. Rename one.")

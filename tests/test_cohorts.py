@@ -139,6 +139,34 @@ def test_unusable_cells_and_donors_are_left_out_and_counted(atlas):
         assert list(cohort.cells_a_donor("all")[:5]) == [28, 30, 29, 29, 30]
 
 
+def test_other_caps_never_change_the_main_sample(atlas):
+    counts = atlas.X.toarray()
+    counts[::3] = 0
+    atlas.X = counts
+    with opened(atlas, [10]) as alone, opened(atlas, [10, 1, 30]) as among:
+        barcodes = [list(c.cells["barcode"][c.within(10)]) for c in (alone, among)]
+        assert barcodes[0] == barcodes[1]
+        assert list(among.cells_a_donor(1)) == [1] * 13
+
+
+@pytest.mark.parametrize("fault", ["subset", "binary", "empty"])
+def test_the_fullest_counts_win(atlas, fault):
+    expected = sample_of(atlas)[2]
+    atlas.raw = atlas.copy()
+    if fault == "subset":
+        atlas = atlas[:, :40].copy()
+    else:
+        atlas.X = (atlas.X.toarray() > (0 if fault == "binary" else 1e9)).astype(np.float32)
+    assert sample_of(atlas)[2] == expected
+
+
+def test_a_missing_symbol_falls_back_to_the_index(atlas):
+    atlas.var_names = [f"GENE{n}" for n in range(300)]
+    expected = sample_of(atlas)[2]
+    atlas.var["gene_name"] = ["nan"] * 150 + list(atlas.var_names[150:])
+    assert sample_of(atlas)[2] == expected
+
+
 def test_numeric_labels_and_ids_read_as_typed(atlas):
     expected = list(atlas.obs.groupby("donor")["disease"].first() == "case")
     atlas.obs["disease"] = (atlas.obs["disease"] == "case").astype(float)
@@ -160,6 +188,15 @@ def second_label(atlas):
     atlas.obs.iloc[0, atlas.obs.columns.get_loc("disease")] = "other"
 
 
+def second_spelling(atlas):
+    atlas.obs.iloc[0, atlas.obs.columns.get_loc("donor")] = "SIM0-1"
+
+
+def numbered_genes(atlas):
+    atlas.var["Gene"] = atlas.var_names
+    atlas.var_names = [str(n) for n in range(300)]
+
+
 def two_layers(atlas):
     atlas.layers["spliced"] = atlas.layers["unspliced"] = atlas.X
     atlas.X = atlas.X / 3
@@ -177,6 +214,8 @@ def two_layers(atlas):
         (None, {"donor": "disease"}, "1 'case' and 1 'control' donors"),
         (second_label, {}, "the donor 'sim0-0001' has more than one label"),
         (lambda atlas: setattr(atlas, "X", atlas.X.log1p()), {}, "no raw counts"),
+        (second_spelling, {}, "'SIM0-1' and 'sim0-0001'.*differ only"),
+        (numbered_genes, {}, "names no genes.*'Gene'"),
         (two_layers, {}, "several layers of counts"),
         *[
             (set_count(value), {}, "cell 'sim0-0001-1' and the gene 'ENSG90000000007'")

@@ -29,7 +29,7 @@ def test_counts_to_vectors_match_the_authors_path(atlas, checkpoint, tmp_path, m
     np.testing.assert_allclose(
         found.X, embed_padded(transformers_model(opened), cells, 64), atol=1e-4
     )
-    assert found.obs.equals(atlas.obs)
+    assert found.obs.astype(str).equals(atlas.obs.astype(str))
     assert not found.uns["capsule"]["untrained"]
 
 
@@ -104,8 +104,27 @@ def test_foreign_genes_are_refused(atlas, checkpoint, spelling, message):
         capsule.embed(atlas, checkpoint)
 
 
+def test_a_cache_that_cannot_be_written_does_not_stop_the_work(atlas, checkpoint, cache, capsys):
+    cache.write_text("a file where the folder should be")
+    assert capsule.embed(atlas, checkpoint).shape == (390, 32)
+    assert "not being cached" in capsys.readouterr().err
+
+
+def test_obs_that_cannot_be_saved_is_named(atlas, checkpoint, tmp_path):
+    atlas.obs["note"] = ["x", np.nan] * 195
+    capsule.embed(atlas, checkpoint, out=tmp_path / "vectors.h5ad")
+    atlas.obs["odd"] = [{"a": 1}] * 390
+    with pytest.raises(capsule.InputError, match=r"obs cannot be saved.*'odd'"):
+        capsule.embed(atlas, checkpoint, out=tmp_path / "vectors.h5ad")
+
+
 def test_an_atlas_is_never_overwritten(atlas, checkpoint, tmp_path):
     atlas.write_h5ad(path := tmp_path / "atlas.h5ad")
+    with pytest.raises(capsule.InputError, match="left alone"):
+        capsule.embed(path, checkpoint, out=path)
+    atlas.X = atlas.X.toarray()
+    atlas.uns.update(capsule.embed(atlas, checkpoint).uns)
+    atlas.write_h5ad(path)
     with pytest.raises(capsule.InputError, match="left alone"):
         capsule.embed(path, checkpoint, out=path)
     for _ in range(2):

@@ -60,7 +60,9 @@ def cuda_logic_on_cpu(monkeypatch):
         lengths = bounds.diff().tolist()
         assert (bounds.dtype, longest, longest_key) == (torch.int32, max(lengths), max(lengths))
         assert bounds.equal(key_bounds)
-        cells = zip(*(x.transpose(0, 1).split(lengths, 1) for x in (query, key, value)), strict=True)
+        cells = zip(
+            *(x.transpose(0, 1).split(lengths, 1) for x in (query, key, value)), strict=True
+        )
         return torch.cat([scaled_dot_product_attention(*cell) for cell in cells], 1).transpose(0, 1)
 
     monkeypatch.setattr("torch.nn.attention.varlen.varlen_attn", varlen_attn)

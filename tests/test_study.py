@@ -164,11 +164,14 @@ def test_names_stay_text_everywhere(atlas, checkpoint, tmp_path):
         assert not table.stack().str.match("[=+@-]").any()
 
 
-def test_a_donor_in_two_cohorts_is_refused(atlas, tmp_path):
+@pytest.mark.parametrize("spelling", ["sim0-000", "SIM0-"])
+def test_a_donor_in_two_cohorts_is_refused(atlas, tmp_path, spelling):
+    same = atlas.copy()
+    same.obs["donor"] = same.obs["donor"].str.replace("sim0-000", spelling)
     with pytest.raises(
-        InputError, match=r"'sim0-0001'.*training cohort 'main'.*test cohort 'same'"
+        InputError, match=f"'{spelling}1'.*training cohort 'main'.*test cohort 'same'"
     ):
-        capsule.run(write_plan(tmp_path, atlas, {"same": atlas}), out=tmp_path / "run")
+        capsule.run(write_plan(tmp_path, atlas, {"same": same}), out=tmp_path / "run")
 
 
 def test_a_crash_leaves_the_last_run_whole(atlas, tmp_path, monkeypatch):
@@ -183,9 +186,21 @@ def test_a_crash_leaves_the_last_run_whole(atlas, tmp_path, monkeypatch):
         capsule.run(plan, out=out)
     assert hash_files(out.parent) == before
 
-    (out / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match=r"'notes\.txt', which capsule did not write"):
-        capsule.run(plan, out=out)
+
+@pytest.mark.parametrize("at_risk", [None, "notes.txt", "report.html", "weights"])
+def test_an_earlier_run_is_kept_if_replacing_it_would_lose_anything(
+    atlas, checkpoint, tmp_path, at_risk
+):
+    plan = write_plan(tmp_path, atlas, models=[{"ref": str(checkpoint)}], hypotheses={"H1": {}})
+    out = capsule.run(plan, out=tmp_path / "results/run").folder
+    if at_risk == "weights":
+        (checkpoint / "model.safetensors").unlink()
+    elif at_risk:
+        (out / at_risk).write_text("mine")
+    before = hash_files(out)
+    capsule.run(plan, out=out)
+    kept = [hash_files(folder) for folder in out.parent.iterdir() if folder != out]
+    assert kept == ([before] if at_risk else [])
 
 
 @pytest.mark.parametrize("file", ["thesis.tex", "manifest.json"])

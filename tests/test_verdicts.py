@@ -95,6 +95,11 @@ YES, NO, UNSURE = "supported", "not supported", "inconclusive"
             },
             [NO, YES, UNSURE],
         ),
+        (
+            {f"levels/{n}/gains/{ARM}/delta": 0 for n in (0, 1)}
+            | {f"levels/{n}/gains/{ARM}/delong_ci95": None for n in (0, 1)},
+            [YES, UNSURE, YES],
+        ),
         ({"facts/absent_models": {ARM: "gone"}}, ["not run"] * 3),
         (
             {"facts/absent_models": {ARM: "gone"}, "transfer": {}},

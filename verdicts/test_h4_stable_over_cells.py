@@ -10,10 +10,19 @@ from capsule.plans.schema import H4
 @pytest.mark.rule("H4")
 def test_h4_gain_is_stable_across_levels(trial: Trial, rule: H4) -> None:
     model, levels = trial.model(), trial.results.levels
-    gains = [level.gains[model].delta for level in levels]
-    trivial = any(level.unchanged_donors > (level.cases + level.controls) / 2 for level in levels)
-    span = None if trivial else max(gains) - min(gains)
+    gains = [level.gains[model] for level in levels]
+    span = max(gain.delta for gain in gains) - min(gain.delta for gain in gains)
+    trivial = None
+    if any(level.unchanged_donors > (level.cases + level.controls) / 2 for level in levels):
+        trivial = "two levels select the same cells for most donors"
+    elif span == 0 and all(gain.delong_ci95 is None for gain in gains):
+        trivial = "the difference has no variance at any level, as when both arms are perfect"
     trial.decide(
-        clause("Span of the AUC difference across levels", span, "≤", rule.max_span),
-        why_undefined="Two levels select the same cells for most donors, so stability is trivial.",
+        clause(
+            "Span of the AUC difference across levels",
+            None if trivial else span,
+            "≤",
+            rule.max_span,
+        ),
+        why_undefined=f"Stability is trivial, since {trivial}.",
     )

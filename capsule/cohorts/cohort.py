@@ -21,12 +21,16 @@ _KEPT_BYTES = 512 << 20  # a sample under this size is read once, however many p
 
 
 class Cohort:
-    """The cells that the largest of `caps` needs. Call `screen` before reading them."""
+    """The cells that the largest of `caps` needs. Call `screen` before reading them.
+
+    The first of `caps` gives the main sample, which the others never change.
+    """
 
     def __init__(
         self, name: str, source: Source, plan: CohortPlan, caps: Sequence[Cap], seed: int
     ) -> None:
         self.name, self.plan = name, plan
+        self.main_cap = caps[0]
         self.caps = sorted(set(caps), key=cap_order)
         labelled = label_cells(source, plan)
         self.excluded = labelled.excluded
@@ -54,9 +58,12 @@ class Cohort:
                 faults[positions[np.diff(block.indptr) == 0]] = "no counts"
                 advance(len(positions))
         usable = np.asarray(faults == "")
+        in_main = self.cells["rank"] < cap_order(self.main_cap)
+        faults[~usable & ~in_main] += " (in a larger sample for H4)"
         self.excluded.update(zip(faults[~usable], self.cells["donor"][~usable], strict=True))
-        check_class_sizes(self.cells[usable], self.counts.source.name, self.plan)
-        self._keep(usable)
+        main = self.cells[usable & in_main]
+        check_class_sizes(main, self.counts.source.name, self.plan)
+        self._keep(usable & self.cells["donor"].isin(main["donor"]).to_numpy())
         return digest.hexdigest()
 
     def _keep(self, usable: Bools) -> None:
@@ -66,8 +73,9 @@ class Cohort:
         self.labels: Bools = labels.to_numpy(bool)
         self.donor_of: Ints = labels.index.get_indexer(self.cells["donor"])
         self._usable = np.flatnonzero(usable)
-        # Ranked again, so that a donor who has a usable cell has one at every cap.
-        self._ranks: Floats = cells.groupby("donor")["rank"].rank(method="min").to_numpy() - 1
+        # A donor's first usable cell is in every sample, so that none lacks the donor.
+        first = cells["rank"] == cells.groupby("donor")["rank"].transform("min")
+        self._ranks: Ints = cells["rank"].mask(first, 0).to_numpy()
 
     def within(self, cap: Cap) -> Ints:
         """The positions in `cells` of the sample at this cap."""

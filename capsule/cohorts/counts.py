@@ -6,6 +6,7 @@ from scipy.sparse import csr_array
 
 from capsule.arrays import Bools, Floats, Ints
 from capsule.cohorts.sources import Source
+from capsule.cohorts.text import as_text
 from capsule.errors import InputError, listed
 from capsule.genes import Genes, ensembl_id
 
@@ -26,10 +27,14 @@ class Counts:
         names, symbols = _name_genes(var, genes, source.name)
         columns = np.flatnonzero(_is_gene(var) & (names != "")).astype(np.int32)
         if not len(columns):
-            raise InputError(f"{source.name} names no genes in var. Set 'genes' to their column.")
+            raise InputError(
+                f"{source.name} names no genes in the index of var. Set 'genes' to the column "
+                f"that does, one of: {listed(var.columns)}."
+            )
         unique, first, target = np.unique(names[columns], return_index=True, return_inverse=True)
         self.genes = Genes(unique.tolist(), symbols[columns][first].tolist())
         self.merged_columns = len(columns) - len(unique)
+        self.unnamed_columns = int(_is_gene(var).sum()) - len(columns)
         self._column_names = names
         self._to_genes = csr_array(
             (np.ones(len(columns), np.float32), (columns, target.astype(np.int32))),
@@ -56,7 +61,7 @@ class Counts:
 def passes_filter(source: Source) -> Bools:
     """Geneformer's convention: with a `filter_pass` column, only cells marked 1 are used."""
     marks = source.obs.get("filter_pass", pd.Series(1, source.obs.index))
-    return np.asarray(marks.astype(str).isin(["1", "1.0", "True"]))
+    return np.asarray(as_text(marks).str.lower().isin(["1", "true"]))
 
 
 def _not_counts(values: Floats) -> Bools:
@@ -74,24 +79,30 @@ def _find_counts(source: Source, chosen: str | None) -> str:
         return chosen
     rows = np.unique(np.linspace(0, len(source.obs) - 1, _PROBED_CELLS).astype(np.intp))
 
-    def holds_counts(where: str) -> bool:
-        return not _not_counts(source.read(where, rows).data).any()
+    def largest_count(where: str) -> float:
+        values = source.read(where, rows).data
+        return -1 if _not_counts(values).any() else float(values.max(initial=0))
 
-    usual = ("X", "raw", "layers/counts")
-    for where in usual:
-        if where in places and holds_counts(where):
-            return where
-    layers = [where for where in places if where not in usual and holds_counts(where)]
-    if len(layers) > 1:
-        raise InputError(
-            f"{source.name} has several layers of counts. Set 'counts' to one of: {listed(layers)}."
-        )
-    if not layers:
-        raise InputError(
-            f"{source.name} has no raw counts: the values in {listed(places)} are not all whole "
-            "and non-negative, so they look normalised. Save the raw counts in X, raw or a layer."
-        )
-    return layers[0]
+    usual = [where for where in ("X", "raw", "layers/counts") if where in places]
+    # X is often cut to the variable genes, chosen on all donors, while raw keeps every gene.
+    usual.sort(key=lambda where: -len(source.matrices[where][1]))
+    others = [where for where in places if where not in usual]
+    for least in (2, 0):  # a matrix of zeros and ones is the last resort
+        for where in usual:
+            if largest_count(where) >= least:
+                return where
+        layers = [where for where in others if largest_count(where) >= least]
+        if len(layers) == 1:
+            return layers[0]
+        if layers:
+            raise InputError(
+                f"{source.name} has several layers of counts. Set 'counts' to one of: "
+                f"{listed(layers)}."
+            )
+    raise InputError(
+        f"{source.name} has no raw counts: the values in {listed(places)} are not all whole and "
+        "non-negative, so they look normalised. Save the raw counts in X, raw or a layer."
+    )
 
 
 def _is_gene(var: pd.DataFrame) -> Bools:
@@ -108,13 +119,14 @@ def _name_genes(var: pd.DataFrame, chosen: str | None, file: str) -> tuple[np.nd
             f"{file} has no column '{chosen}' in var. Set 'genes' to one of: {listed(var.columns)}."
         )
 
-    def text(values: pd.Series | pd.Index) -> list[str]:
-        return ["" if pd.isna(value) else str(value).strip() for value in values]
+    index = as_text(var.index)
+    if index.str.isdecimal().all():  # row numbers would pair two cohorts' genes by position
+        index[:] = ""
 
-    def present(names: tuple[str, ...]) -> list[list[str]]:
+    def present(names: tuple[str, ...]) -> list[pd.Series]:
         if chosen is not None:
-            return [text(var[chosen])]
-        return [*(text(var[name]) for name in names if name in var), text(var.index)]
+            return [as_text(var[chosen])]
+        return [*(as_text(var[name]) for name in names if name in var), index]
 
     symbols = [next(filter(None, row), "") for row in zip(*present(_SYMBOL_COLUMNS), strict=True)]
     names = [

@@ -5,8 +5,8 @@ from pathlib import PurePath
 import pandas as pd
 
 from capsule.cohorts.cohort import Cohort
-from capsule.cohorts.labels import as_text
 from capsule.cohorts.simulation import best_possible_auc
+from capsule.cohorts.text import as_text
 from capsule.evidence.facts import Characteristic, CohortFacts, DonorFacts, Exclusion
 
 _MOST_VALUES = 8
@@ -15,7 +15,7 @@ _MOST_VALUES = 8
 def describe(cohort: Cohort) -> CohortFacts:
     plan = cohort.plan
     used = {str(cap): cohort.cells_a_donor(cap) for cap in cohort.caps}
-    cells = cohort.cells.iloc[cohort.within(cohort.caps[-1])]
+    cells = cohort.cells.iloc[cohort.within(cohort.main_cap)]
     return CohortFacts(
         name=cohort.name,
         source=PurePath(plan.path).name if plan.path else "simulated",
@@ -26,6 +26,7 @@ def describe(cohort: Cohort) -> CohortFacts:
         counts_from=cohort.counts.where,
         genes=len(cohort.genes.names),
         merged_columns=cohort.counts.merged_columns,
+        unnamed_columns=cohort.counts.unnamed_columns,
         repeated_barcodes=int(cells.duplicated(["donor", "rank"]).sum()),
         donors=[
             DonorFacts(

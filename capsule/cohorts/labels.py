@@ -1,14 +1,13 @@
 """Which donor each cell belongs to, and whether that donor is a case or a control."""
 
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from capsule.cohorts.counts import passes_filter
 from capsule.cohorts.sources import Source
+from capsule.cohorts.text import as_text, donor_key, folded
 from capsule.errors import InputError, listed
 from capsule.plans.schema import FEWEST_IN_A_CLASS, MOST_DONORS, CohortPlan
 
@@ -19,22 +18,6 @@ Exclusions = Counter[tuple[str, str]]  # cells by reason and donor
 class Labelled:
     cells: pd.DataFrame  # row, donor, label, sample, barcode, cell_type
     excluded: Exclusions
-
-
-def as_text(values: pd.Series) -> pd.Series:
-    """Values as a person would type them (`7`, not `7.0`), and "" where there is none."""
-    codes, unique = pd.factorize(values)
-    names = [
-        str(int(value) if isinstance(value, float | np.floating) and value % 1 == 0 else value)
-        for value in unique
-    ]
-    # AnnData often spells a missing value out, after a cast to text.
-    names = ["" if name in ("nan", "<NA>") else name.strip() for name in names]
-    return pd.Series(np.array([*names, ""], dtype=object)[codes])
-
-
-def _folded(label: str) -> str:
-    return unicodedata.normalize("NFC", label).casefold()
 
 
 def label_cells(source: Source, plan: CohortPlan) -> Labelled:
@@ -52,15 +35,15 @@ def label_cells(source: Source, plan: CohortPlan) -> Labelled:
             f"'{plan.donor}' does not hold. Correct or remove it."
         )
     spelled = cells["label"]
-    folded = spelled.map({value: _folded(value) for value in spelled.unique()})
+    diagnoses = spelled.map({value: folded(value) for value in spelled.unique()})
     for key, value in (("case", plan.case), ("control", plan.control)):
-        if not (folded == _folded(value)).any():
+        if not (diagnoses == folded(value)).any():
             raise InputError(
                 f"{source.name}: no cell has '{value}' in the column '{plan.label}', and a study "
                 f"needs both classes. Set '{key}' to one of: "
                 f"{listed(sorted(set(spelled) - {''}), 30)}."
             )
-    cells["label"] = folded.map({_folded(plan.case): 1, _folded(plan.control): 0})
+    cells["label"] = diagnoses.map({folded(plan.case): 1, folded(plan.control): 0})
 
     excluded: Exclusions = Counter()
     kept = pd.Series(True, cells.index)
@@ -72,8 +55,9 @@ def label_cells(source: Source, plan: CohortPlan) -> Labelled:
 
     leave_out("no donor id", cells["donor"] == "")
     leave_out("donor excluded by the plan", cells["donor"].isin(plan.exclude_donors))
-    leave_out("no label", folded == "")
-    labels = folded[kept].groupby(cells["donor"]).nunique()
+    _check_spelling(cells["donor"][kept], source.name, plan)
+    leave_out("no label", diagnoses == "")
+    labels = diagnoses[kept].groupby(cells["donor"]).nunique()
     in_study = labels.index.isin(cells["donor"][kept & cells["label"].notna()])
     if len(torn := labels.index[(labels > 1) & in_study]):
         theirs = spelled[kept & (cells["donor"] == torn[0])].unique()
@@ -89,6 +73,18 @@ def label_cells(source: Source, plan: CohortPlan) -> Labelled:
     cells = cells[kept].astype({"label": int})
     check_class_sizes(cells, source.name, plan)
     return Labelled(cells, excluded)
+
+
+def _check_spelling(donors: pd.Series, file: str, plan: CohortPlan) -> None:
+    """One person under two ids would be in training while held out."""
+    spellings: dict[str, str] = {}
+    for donor in donors.unique():
+        if (other := spellings.setdefault(donor_key(donor), donor)) != donor:
+            raise InputError(
+                f"{file}: the donors '{other}' and '{donor}' in the column '{plan.donor}' differ "
+                "only in letter case or leading zeros. Spell them alike if they are one person, "
+                "and rename one if not."
+            )
 
 
 def check_class_sizes(cells: pd.DataFrame, file: str, plan: CohortPlan) -> None:

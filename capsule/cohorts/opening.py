@@ -7,7 +7,9 @@ from pathlib import Path
 from capsule.cohorts.cohort import Cohort
 from capsule.cohorts.simulation import simulate
 from capsule.cohorts.sources import open_source
+from capsule.cohorts.text import donor_key
 from capsule.errors import InputError, UnavailableError, listed
+from capsule.locations import expanded
 from capsule.plans.schema import Plan
 
 
@@ -36,7 +38,7 @@ def open_cohorts(
 def _find(name: str, plan: Plan, search: Sequence[Path]) -> Path:
     written = str(plan.cohorts[name].path)
     for base in search:
-        if (path := base / Path(written).expanduser()).exists():
+        if (path := expanded(base, written)).exists():
             return path
     raise UnavailableError(
         f"The file {written} of the cohort '{name}' was not found. Correct its 'path', which is "
@@ -45,7 +47,8 @@ def _find(name: str, plan: Plan, search: Sequence[Path]) -> Path:
 
 
 def _check_apart(training: Cohort, test: Cohort) -> None:
-    shared = sorted(set(training.donors) & set(test.donors))
+    trained = set(map(donor_key, training.donors))
+    shared = [donor for donor in test.donors if donor_key(donor) in trained]
     if shared and not test.plan.own_donor_ids:
         raise InputError(
             f"The donor {listed(shared, 5)} is in both the training cohort '{training.name}' and "

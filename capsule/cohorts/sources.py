@@ -94,8 +94,10 @@ def _from_file(name: str, file: h5py.File) -> Source:
 def _readable(name: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, KeyError, ValueError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # h5py's and anndata's failures share no base class
         raise InputError(
             f"{name} cannot be read as .h5ad ({error}). If a download was cut short, fetch it "
-            "again; save other formats with anndata's write_h5ad."
+            "again. For another format or version, read it and save it with anndata's write_h5ad."
         ) from error

@@ -37,6 +37,7 @@ class CohortFacts(Record):
     counts_from: str
     genes: int
     merged_columns: int
+    unnamed_columns: int
     repeated_barcodes: int
     donors: list[DonorFacts]
     exclusions: list[Exclusion]
@@ -51,7 +52,9 @@ class ModelFacts(Record):
     layer: Layer
     pooling: Pooling
     precision: str
+    vocabulary: int
     known_genes: dict[str, int]  # in each cohort
+    merged_genes: dict[str, int]  # those that the model takes for aliases of another
 
 
 class Facts(RunFile):

@@ -1,40 +1,35 @@
 """Assembling a run beside its destination and moving it into place whole."""
 
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from capsule.errors import InputError, listed
+from capsule.evidence.facts import Facts
 from capsule.evidence.manifest import Manifest, list_files
-from capsule.files import scratch_beside
+from capsule.files import scratch_beside, sha256_of
+from capsule.progress import note
 
 _FILE_BROWSER_LITTER = (".DS_Store", "Thumbs.db")
 
 
 def check_destination(destination: Path) -> None:
-    """Refuse a destination that cannot be written, or whose replacement would lose anything."""
+    """Refuse a destination that cannot be written, or that holds something other than a run."""
     if destination.is_mount() or Path.cwd().is_relative_to(destination):
         raise InputError(
             f"{destination} cannot be replaced, since it is a mount point or holds the current "
             "folder. Give --out a folder of its own, such as results/study."
         )
-    if destination.exists() and (destination.is_file() or any(destination.iterdir())):
+    if _is_occupied(destination):
         try:
-            ours = {Manifest.FILE, *Manifest.read(destination).files}
+            Manifest.read(destination)
         except InputError:
             raise InputError(
                 f"{destination} exists and is not a run folder, so it was left alone. Give --out "
                 "a new or empty folder."
             ) from None
-        found = (
-            name for name in list_files(destination) if not name.endswith(_FILE_BROWSER_LITTER)
-        )
-        if foreign := sorted(set(found) - ours):
-            raise InputError(
-                f"{destination} holds {listed(foreign, 5)}, which capsule did not write and a new "
-                "run would delete. Move that elsewhere, or give --out another folder."
-            )
     try:
         probe = scratch_beside(destination)
         probe.mkdir(parents=True)
@@ -48,18 +43,49 @@ def check_destination(destination: Path) -> None:
 
 @contextmanager
 def assembled(destination: Path) -> Iterator[Path]:
-    """Yield an empty folder that replaces `destination` only if the block succeeds."""
+    """Yield an empty folder that takes the place of `destination` only if the block succeeds."""
     scratch = scratch_beside(destination)
-    previous = scratch.with_suffix(".previous")
     scratch.mkdir(parents=True)
     try:
         yield scratch
         check_destination(destination)  # again, since a run can take hours
-        if destination.exists():
-            destination.rename(previous)
-        scratch.rename(destination)
-        shutil.rmtree(previous, ignore_errors=True)
+        if _is_occupied(destination):
+            _replace(destination, scratch)
+        else:
+            scratch.rename(destination)
     finally:
-        if previous.exists() and not destination.exists():
-            previous.rename(destination)
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _is_occupied(path: Path) -> bool:
+    return path.exists() and (not path.is_dir() or any(path.iterdir()))
+
+
+def _replace(old: Path, new: Path) -> None:
+    irreplaceable = _only_in(old, new)
+    aside = Path(tempfile.mkdtemp(prefix=f"{old.name}.previous-", dir=old.parent))
+    try:
+        old.rename(aside)
+        new.rename(old)
+    finally:
+        if not old.exists():
+            aside.rename(old)
+    if irreplaceable:
+        note(f"The earlier run is kept as {aside}, since only it has {listed(irreplaceable, 5)}.")
+    else:
+        shutil.rmtree(aside, ignore_errors=True)
+
+
+def _only_in(old: Path, new: Path) -> list[str]:
+    """Files that a user added or edited, and models or cohorts that can no longer be had."""
+    manifest, facts = Manifest.read(old), Facts.read(new)
+    changed = [
+        name
+        for name in list_files(old)
+        if not name.endswith((Manifest.FILE, *_FILE_BROWSER_LITTER))
+        and (name not in manifest.files or sha256_of(old / name) != manifest.files[name])
+    ]
+    lost = (manifest.models.keys() & facts.absent_models) | (
+        manifest.inputs.keys() & facts.absent_cohorts
+    )
+    return changed + sorted(lost)

@@ -3,14 +3,15 @@
 import hashlib
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from capsule.arrays import Bools, Floats, Ints
-from capsule.errors import InputError
 from capsule.files import written_whole
+from capsule.progress import note
 
 Keys = NDArray[np.bytes_]
 
@@ -23,7 +24,7 @@ class EmbeddingCache:
     """Shards are written whole and never changed, so runs can share a folder."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self._warned = folder, False
         self._shards: list[Path] = []
         self._keys = np.empty(0, "S32")  # sorted
         self._places = np.empty((0, 2), np.intp)  # each key's shard and row
@@ -49,10 +50,12 @@ class EmbeddingCache:
             with written_whole(self.folder / f"{name}.npz") as scratch, scratch.open("wb") as file:
                 np.savez(file, keys=keys, vectors=vectors)
         except OSError as error:
-            raise InputError(
-                f"Cannot write to the cache in {self.folder}: {error.strerror}. Set CAPSULE_CACHE "
-                "to a writable folder with free space."
-            ) from error
+            if not self._warned:
+                note(
+                    f"Embeddings are not being cached: {self.folder}: {error.strerror}. To keep "
+                    "them, set CAPSULE_CACHE to a writable folder with free space."
+                )
+            self._warned = True
 
     def _index_new_shards(self) -> None:
         keys, places = [self._keys], [self._places]
@@ -68,12 +71,13 @@ class EmbeddingCache:
 
 
 def _read(path: Path, member: str) -> np.ndarray | None:
-    """None for a shard that is gone or fails its checksum. Its cells are embedded again."""
+    """None for a shard that cannot be read or fails its checksum. Its cells are embedded again."""
     try:
         with path.open("rb") as file, np.load(file) as shard:
             return np.asarray(shard[member])
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
-        path.unlink(missing_ok=True)
-    except FileNotFoundError:
+        with suppress(OSError):
+            path.unlink()
+    except OSError:
         pass
     return None

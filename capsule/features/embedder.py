@@ -29,6 +29,8 @@ class Embedder:
         self.model = model
         self.tokeniser = model.tokeniser(counts.genes.names)
         self.known = self.tokeniser.known
+        tokens = self.tokeniser.column_tokens[self.known]
+        self.merged = len(tokens) - len(np.unique(tokens))
         self.embedded = self.reused = 0
         self._cache = EmbeddingCache(cache_folder() / "embeddings" / model.fingerprint)
         self._check_coverage(name, counts)

@@ -61,6 +61,8 @@ class ModelArm:
             layer=self.model.layer,
             pooling=self.model.pooling,
             precision=self.model.precision,
+            vocabulary=len(self.model.checkpoint.vocabulary.tokens),
+            merged_genes={name: found.merged for name, found in self.embedders.items()},
             known_genes={name: int(found.known.sum()) for name, found in self.embedders.items()},
         )
 

@@ -102,7 +102,7 @@ def find_vocabulary(folder: Path, size: int) -> Vocabulary:
         )
     raise UnavailableError(
         f"No gene dictionaries are beside {folder}. Copy the 'geneformer' folder of the Hub "
-        f"repository ctheodoris/Geneformer into {folder.resolve().parent}."
+        f"repository ctheodoris/Geneformer into it."
     )
 
 

@@ -103,10 +103,11 @@ def _download(name: str, paths: list[str], root: Path) -> None:
                 endpoint=os.environ.get("HF_ENDPOINT"),
             )
     except Exception as error:  # the client's failures share no base class
-        command = ["hf", "download", REPOSITORY, *paths, "--revision", REVISION]
+        wanted = ["--include", f"{PRESETS[name].folder}/*", "--include", "geneformer/*.pkl"]
+        command = ["hf", "download", REPOSITORY, "--revision", REVISION, *wanted]
         raise UnavailableError(
             f"{name} could not be downloaded ({type(error).__name__}). To stage it, run "
-            f"'{shlex.join(command)} --local-dir Geneformer' on a machine with a network, and "
+            f"`{shlex.join(command)} --local-dir Geneformer` on a machine with a network, and "
             "copy the folder 'Geneformer' into 'models' in capsule's cache folder "
-            f"({root.parent})."
+            "(CAPSULE_CACHE; on Linux, ~/.cache/capsule by default)."
         ) from error

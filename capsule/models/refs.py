@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from capsule.errors import InputError, UnavailableError
+from capsule.locations import expanded
 from capsule.models.hub import PRESETS
 
 TOY = "geneformer-toy"
@@ -16,7 +17,7 @@ def is_preset(name: str) -> bool:
 def locate(name: str, search: Sequence[Path]) -> Path:
     """The checkpoint folder `name`, under the first of `search` that has it."""
     for base in search:
-        folder = base / Path(name).expanduser()
+        folder = expanded(base, name)
         if (folder / "config.json").is_file():
             return folder
         if folder.exists():

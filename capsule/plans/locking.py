@@ -77,7 +77,8 @@ def checked_lock(source: PlanFile) -> Lock:
 
 
 def _lock_path(source: PlanFile) -> Path:
-    return source.path.with_suffix(".lock")
+    path = source.path
+    return path.with_name(f"{path.stem if path.suffix == '.yaml' else path.name}.lock")
 
 
 def _lock_of(plan: Plan, history: list[Entry]) -> Lock:

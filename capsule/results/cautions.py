@@ -8,6 +8,7 @@ from capsule.results.records import Comparison
 from capsule.wording import some
 
 _SMALL_CLASS = 10
+_LOW_COVERAGE = 0.4
 
 
 def cautions(
@@ -27,6 +28,12 @@ def cautions(
     found += facts.absent_cohorts.values()
     for comparison in comparisons:
         found += _about_cohort(facts.cohorts[comparison.cohort], comparison)
+    found += [
+        f"{cohort}: {model.arm} sees only {known:,} genes; it has {model.vocabulary:,} tokens."
+        for model in facts.models.values()
+        for cohort, known in model.known_genes.items()
+        if known < _LOW_COVERAGE * model.vocabulary
+    ]
     if not (plan.classifier.balanced and plan.classifier.standardise):
         found.append(
             "Without both standardising and equal class weights, pooled leave-one-out AUCs can "
@@ -45,8 +52,7 @@ def _about_cohort(cohort: CohortFacts, comparison: Comparison) -> Iterator[str]:
         yield f"{cohort.name}: the smaller class has only {some(fewest, 'donor')}."
     if short := comparison.short_donors:
         yield (
-            f"{cohort.name}: {some(len(short), 'donor')} had fewer than {comparison.cap} usable "
-            "cells and gave all."
+            f"{cohort.name}: {some(len(short), 'donor')} gave fewer than {comparison.cap} cells."
         )
     if cohort.exclusions:
         cells = sum(exclusion.cells for exclusion in cohort.exclusions)
@@ -58,6 +64,8 @@ def _about_cohort(cohort: CohortFacts, comparison: Comparison) -> Iterator[str]:
         yield f"{cohort.name}: the counts were read from {cohort.counts_from}, not X."
     if cohort.merged_columns:
         yield f"{cohort.name}: {some(cohort.merged_columns, 'repeated gene column')} summed."
+    if cohort.unnamed_columns:
+        yield f"{cohort.name}: {some(cohort.unnamed_columns, 'unnamed gene column')} left out."
     if cohort.repeated_barcodes:
         yield (
             f"{cohort.name}: {some(cohort.repeated_barcodes, 'cell')} shared a donor and barcode "

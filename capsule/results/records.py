@@ -61,3 +61,10 @@ class Results(RunFile):
     transfer: dict[str, Comparison]
     curves: dict[str, Curves]
     facts: Facts
+
+    @property
+    def marks(self) -> list[str]:
+        """What every page and figure must say of the data and the weights."""
+        mixed = not all(model.untrained for model in self.facts.models.values())
+        weights = "Includes an untrained control" if mixed else "Untrained weights"
+        return ["Simulated data"] * self.simulated + [weights] * self.untrained

@@ -62,7 +62,9 @@ def fit_logistic(design: Floats, labels: Bools, weights: Floats, start: Floats) 
         curvature = weights * chance * (1 - chance)
         step = _solve(design, curvature, penalised, curvature @ squares + penalised, -gradient)
         shift = step @ design.mT
-        if np.abs(shift).max() < _SETTLED:
+        settled = np.abs(shift).max(axis=2, keepdims=True) < _SETTLED
+        # With huge unscaled features, rounding stops progress before the log-odds settle.
+        if (settled | (-_dot(gradient, step) < 1e-16 * value)).all():
             return coefficients + step
         length = np.ones_like(value)
         while True:  # halve the steps that overshoot

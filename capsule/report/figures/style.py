@@ -69,8 +69,7 @@ def new_figure(results: Results, inches: float, *, legend: bool) -> Figure:
     if legend:
         keys = [Line2D([], [], **look(results, arm)) for arm in arms]
         figure.legend(keys, names, loc="outside lower center", ncols=2)
-    marks = ["Simulated data"] * results.simulated + ["Untrained weights"] * results.untrained
-    if marks:
+    if marks := results.marks:
         figure.suptitle(" · ".join(marks), x=0.995, ha="right", fontsize=7, color="#9a3b00")
     return figure
 
