@@ -52,6 +52,13 @@ def test_scores_ignore_the_scale_and_order_of_features(cases, controls, features
     assert held_out(rescaled, labels).scores == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_large_unscaled_features_that_separate_the_classes_converge(seed):
+    values, labels = donors(3, 20, 20, seed, effect=30)
+    scores = held_out(values * 100, labels, standardise=False).scores[:, 0]
+    assert list(scores > 0) == list(labels)
+
+
 def test_a_donors_own_label_does_not_reach_its_score():
     values, labels = donors(8, 8, 5)
     flipped = labels ^ (np.arange(16) == 3)

@@ -48,7 +48,7 @@ def fit_logistic(design: Floats, labels: Bools, weights: Floats, start: Floats) 
     the weights.
     """
     penalised = np.append(np.ones(design.shape[2] - 1), 0)
-    squares = design**2
+    squares, sign = design**2, np.where(labels, -1.0, 1.0)
 
     def objective(coefficients: Floats, log_odds: Floats) -> Floats:
         loss = _dot(weights, log_loss(log_odds, labels))
@@ -57,9 +57,9 @@ def fit_logistic(design: Floats, labels: Bools, weights: Floats, start: Floats) 
     coefficients, log_odds = start, start @ design.mT
     value = objective(coefficients, log_odds)
     for _ in range(_MOST_STEPS):
-        chance = expit(log_odds)
-        gradient = (weights * (chance - labels)) @ design + coefficients * penalised
-        curvature = weights * chance * (1 - chance)
+        miss = expit(sign * log_odds)  # the chance of the wrong class; 1 − p would lose digits
+        gradient = (weights * sign * miss) @ design + coefficients * penalised
+        curvature = weights * miss * (1 - miss)
         step = _solve(design, curvature, penalised, curvature @ squares + penalised, -gradient)
         shift = step @ design.mT
         settled = np.abs(shift).max(axis=2, keepdims=True) < _SETTLED
