@@ -17,7 +17,7 @@ from capsule.plans.schema import Cap, CohortPlan, cap_order
 from capsule.progress import progress
 
 BLOCK_CELLS = 4_096
-_KEPT_BYTES = 512 << 20  # a sample under this size is read once, however many passes use it
+_KEPT_BYTES = 1 << 30  # a sample under this size is read once, however many passes use it
 
 
 class Cohort:
@@ -51,8 +51,12 @@ class Cohort:
         faults = pd.Series("", self.cells.index)
         with progress(f"Reading {self.name}", len(self.cells)) as advance:
             for positions, block in self.read(np.arange(len(self.cells))):
-                for part in (block.indptr.astype("<i8"), block.indices.astype("<i4"), block.data):
-                    digest.update(part.tobytes())
+                for part in (
+                    block.indptr.astype("<i8"),
+                    block.indices.astype("<i4", copy=False),
+                    block.data,
+                ):
+                    digest.update(part.data)
                 for model, known in vocabularies.items():
                     faults[positions[block @ known == 0]] = f"no gene in the vocabulary of {model}"
                 faults[positions[np.diff(block.indptr) == 0]] = "no counts"
@@ -84,17 +88,18 @@ class Cohort:
     def cells_a_donor(self, cap: Cap) -> Ints:
         return np.bincount(self.donor_of[self.within(cap)], minlength=len(self.donors))
 
-    def sum_by_donor(self, positions: Ints, values: csr_array | Floats) -> csr_array | Floats:
+    def sum_by_donor(self, positions: Ints, values: Floats) -> Floats:
         """(cells, features) to (donors, features), in float64."""
         entries = (self.donor_of[positions], np.arange(len(positions)))
         shape = (len(self.donors), len(positions))
-        return csr_array((np.ones(len(positions)), entries), shape=shape) @ values
+        return np.asarray(csr_array((np.ones(len(positions)), entries), shape=shape) @ values)
 
     def read(self, positions: Ints) -> Iterator[tuple[Ints, csr_array]]:
-        """Yield the rising `positions` in runs, each with its counts."""
+        """Yield the rising `positions` in runs, each with its counts, which must not be changed."""
         numbers, starts = np.unique(positions // BLOCK_CELLS, return_index=True)
         for number, run in zip(numbers.tolist(), np.split(positions, starts[1:]), strict=False):
-            yield run, self._block(number)[run % BLOCK_CELLS]
+            block = self._block(number)
+            yield run, block if len(run) == block.shape[0] else block[run % BLOCK_CELLS]
 
     def _block(self, number: int) -> csr_array:
         if number not in self._blocks:

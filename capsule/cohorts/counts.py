@@ -36,10 +36,8 @@ class Counts:
         self.merged_columns = len(columns) - len(unique)
         self.unnamed_columns = int(_is_gene(var).sum()) - len(columns)
         self._column_names = names
-        self._to_genes = csr_array(
-            (np.ones(len(columns), np.float32), (columns, target.astype(np.int32))),
-            shape=(len(var), len(unique)),
-        )
+        self._gene_of_column = np.full(len(var), -1, np.int32)
+        self._gene_of_column[columns] = target
 
     def read(self, rows: Ints) -> csr_array:
         """The given rows, in the given order."""
@@ -54,8 +52,19 @@ class Counts:
                 f"'{self._column_names[stored.indices[entry]]}', which is not a count. "
                 "Supply raw counts: whole numbers, none negative or missing."
             )
-        counts = stored.astype(np.float32, copy=False)[np.argsort(order)] @ self._to_genes
-        return counts.tocsc().tocsr()  # sorts each row faster than sort_indices does
+        stored = stored[np.argsort(order)]
+        genes = self._gene_of_column.take(stored.indices)
+        values = stored.data.astype(np.float32, copy=False)
+        values[genes < 0] = 0
+        counts = csr_array(
+            (values, genes.clip(min=0, out=genes), stored.indptr),
+            (len(rows), len(self.genes.names)),
+        )
+        counts.eliminate_zeros()
+        if not counts.has_sorted_indices:
+            counts = counts.tocsc().tocsr()  # faster than sort_indices
+        counts.sum_duplicates()
+        return counts
 
 
 def passes_filter(source: Source) -> Bools:
@@ -65,6 +74,8 @@ def passes_filter(source: Source) -> Bools:
 
 
 def _not_counts(values: Floats) -> Bools:
+    if values.dtype.kind in "iu":
+        return values < 0
     whole: Bools = values == np.rint(values)
     return ~(whole & np.isfinite(values) & (values >= 0))
 

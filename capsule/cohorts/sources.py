@@ -46,8 +46,9 @@ class Source:
                 step = max(1, _VALUES_A_READ * matrix.shape[1] // max(1, len(matrix.group["data"])))
                 starts = range(0, matrix.shape[1], step)
                 return csr_array(hstack([matrix[:, s : s + step][rows] for s in starts]))
-            dense = isinstance(matrix, h5py.Dataset | np.ndarray)
-            step = max(1, _VALUES_A_READ // matrix.shape[1]) if dense else len(rows)
+            if not isinstance(matrix, h5py.Dataset | np.ndarray):
+                return csr_array(matrix[rows])
+            step = max(1, _VALUES_A_READ // matrix.shape[1])
             parts = (matrix[rows[start : start + step]] for start in range(0, len(rows), step))
             # SciPy's sparse matrices hold no half-precision values.
             widened = (part.astype(np.promote_types(part.dtype, np.float32)) for part in parts)

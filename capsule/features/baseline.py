@@ -6,9 +6,10 @@ one subtraction and one eigenproblem.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
-from scipy.linalg.blas import ssyr, ssyrk
+from scipy.linalg.blas import dgemm, ssyr, ssyrk
 from scipy.sparse import csr_array
 
 from capsule.arrays import Bools, Floats, Ints
@@ -21,6 +22,7 @@ from capsule.genes import common_genes
 from capsule.plans.schema import BaselinePlan, Cap
 from capsule.progress import progress
 
+_CELLS_A_SUM = 32
 _FEWEST_COMMON = 0.1  # of the shorter gene list
 
 
@@ -32,22 +34,41 @@ class _Expression:
         self.positions, self.cells = cohort.within(cap), cohort.cells_a_donor(cap)
         genes = len(cohort.genes.names if columns is None else columns)
         self.sums, self.squares, self.log_sums = np.zeros((3, len(cohort.donors), genes))
-        for positions, cpm in self._per_million(self.positions):
-            self.sums += cohort.sum_by_donor(positions, cpm)
-            self.squares += cohort.sum_by_donor(positions, cpm.power(2))
-            self.log_sums += cohort.sum_by_donor(positions, cpm.log1p())
+        self._scale = np.zeros(len(cohort.cells))  # from counts to counts a million
+        for run, counts in cohort.read(self.positions):
+            counts = counts if columns is None else counts[:, columns]
+            self._scale[run] = 1e6 / np.maximum(counts.sum(axis=1), 1, dtype=float)
+            self._add_moments(run, counts)
         self.log_means = self.log_sums / self.cells[:, None]
 
-    def _per_million(self, positions: Ints) -> Iterator[tuple[Ints, csr_array]]:
-        for run, counts in self.cohort.read(positions):
-            cpm = (counts if self.columns is None else counts[:, self.columns]).astype(float)
-            cpm.data *= np.repeat(1e6 / np.maximum(cpm.sum(axis=1), 1), np.diff(cpm.indptr))
-            yield run, cpm
+    def _add_moments(self, run: Ints, counts: csr_array) -> None:
+        """A few cells of one donor at a time, which keeps the temporaries in the CPU's cache."""
+        donors, lengths = self.cohort.donor_of[run], np.diff(counts.indptr)
+        cuts = {
+            0,
+            len(run),
+            *np.flatnonzero(np.diff(donors)) + 1,
+            *range(0, len(run), _CELLS_A_SUM),
+        }
+        for start, stop in pairwise(sorted(cuts)):
+            entries = slice(counts.indptr[start], counts.indptr[stop])
+            genes = counts.indices[entries].astype(np.intp)
+            cpm = counts.data[entries] * self._scale[run[start:stop]].repeat(lengths[start:stop])
+            moments = (self.sums, cpm), (self.squares, cpm * cpm), (self.log_sums, np.log(cpm + 1))
+            for totals, values in moments:
+                totals[donors[start]] += np.bincount(genes, values, counts.shape[1])
+
+    def project(self, genes: Ints, centre: Floats, axes: Floats) -> Floats:
+        # SciPy's BLAS, as in the eigensolver: NumPy has its own, whose threads would spin on.
+        return np.asarray(dgemm(1, self.log_means[:, genes] - centre, axes))
 
     def log_cells(self, donors: Bools, genes: Ints) -> Iterator[Floats]:
         """Dense blocks of these donors' cells."""
-        for _, cpm in self._per_million(self.positions[np.repeat(donors, self.cells)]):
-            yield cpm[:, genes].log1p().toarray()
+        columns = genes if self.columns is None else self.columns[genes]
+        for run, counts in self.cohort.read(self.positions[np.repeat(donors, self.cells)]):
+            chosen = counts[:, columns]
+            chosen.data = np.log1p(chosen.data * self._scale[run].repeat(np.diff(chosen.indptr)))
+            yield chosen.toarray()
 
 
 class Baseline:
@@ -61,18 +82,15 @@ class Baseline:
         features = np.empty((*training.shape, self.plan.components), np.float32)
         with progress(f"Fitting the baseline ({cap} cells a donor)", len(training)) as advance:
             for fold, (genes, centre, axes) in enumerate(self._fit(expression, training)):
-                features[fold] = (expression.log_means[:, genes] - centre) @ axes
+                features[fold] = expression.project(genes, centre, axes)
                 advance(1)
         return features
 
     def transfer_features(self, source: Cohort, target: Cohort, cap: Cap) -> tuple[Floats, Floats]:
         ours, theirs = shared_columns(source, target)
         fitted, applied = _Expression(source, cap, ours), _Expression(target, cap, theirs)
-        genes, centre, axes = next(self._fit(fitted, np.ones((1, len(source.donors)), bool)))
-        return (
-            (fitted.log_means[:, genes] - centre) @ axes,
-            (applied.log_means[:, genes] - centre) @ axes,
-        )
+        fit = next(self._fit(fitted, np.ones((1, len(source.donors)), bool)))
+        return fitted.project(*fit), applied.project(*fit)
 
     def _fit(self, data: _Expression, training: Bools) -> Iterator[tuple[Ints, Floats, Floats]]:
         """Yield each fold's genes, their means over its training cells, and its axes."""
@@ -94,7 +112,7 @@ class Baseline:
 
         for fold, count, selected in zip(training, cells, chosen, strict=True):
             genes, inside = np.flatnonzero(selected), np.flatnonzero(selected[union])
-            centre = fold @ data.log_sums[:, genes] / count
+            centre = data.log_sums[:, genes].sum(axis=0, where=fold[:, None]) / count
             scatter = total.take(inside, axis=0).take(inside, axis=1).T
             if len(genes):
                 for block in data.log_cells(~fold, genes):

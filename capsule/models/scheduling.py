@@ -38,8 +38,9 @@ def encode(encoder: Encoder, cells: Sequence[Tokens], cores: int | None = None) 
         cores // cores_a_thread, initializer=_use_cores, initargs=(cores_a_thread,)
     )
     try:
-        for group, vectors in zip(groups, pool.map(run, groups), strict=True):
-            yield group, vectors.cpu().numpy()
+        # The copy stays on the worker, since MPS must be driven from one thread.
+        vectors = pool.map(lambda group: run(group).cpu().numpy(), groups)
+        yield from zip(groups, vectors, strict=True)
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(before)

@@ -29,6 +29,8 @@ class CudaKernels(PlainKernels):
     def attention(self, projected: Tensor, batch: Batch) -> Tensor:
         from torch.nn.attention.varlen import varlen_attn
 
+        if projected.shape[-1] % 8 or projected.shape[-1] > 256:  # beyond what the kernel takes
+            return super().attention(projected, batch)
         query, key, value = projected.unbind(1)
         context = varlen_attn(
             query, key, value, batch.bounds, batch.bounds, batch.longest, batch.longest
