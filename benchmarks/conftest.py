@@ -12,8 +12,8 @@ def race(benchmark, request):
     Returns our result and the peers', so that the benchmark can check that they agree.
     """
 
-    def run(ours, peers, *, rounds=3, peer_rounds=1, items=None, setup=None):
-        result = benchmark.pedantic(ours, rounds=rounds, setup=setup)
+    def run(ours, peers, *, rounds=3, peer_rounds=1, items=None):
+        result = benchmark.pedantic(ours, rounds=rounds)
         seconds = benchmark.stats["median"]
         benchmark.extra_info["seconds"] = round(seconds, 4)
         if items:

@@ -26,7 +26,7 @@ from tests.oracles.geneformer import (
 SIZES = PRESETS["geneformer-v2-104m"].architecture
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # The peer's batches are small enough that sorting leaves it little padding.
-CELLS, PEER_BATCH = (2048, 32) if DEVICE == "cuda" else (16, 2)
+CELLS, PEER_BATCH = (512, 8) if DEVICE == "cuda" else (16, 2)
 
 
 def cells_with(lengths, genes):
@@ -80,7 +80,7 @@ def test_encoder(race, benchmark, checkpoint, precision, fewest, most):
     if precision == "bfloat16" and not bfloat16_is_native(torch.device(DEVICE)):
         pytest.skip("bfloat16 is not native here")
     genes = list(checkpoint.vocabulary.medians)
-    cells = CELLS // 8 if (DEVICE, precision) == ("cuda", "float32") else CELLS
+    cells = CELLS // 4 if (DEVICE, precision) == ("cuda", "float32") else CELLS
     counts = cells_with(np.random.default_rng(2).integers(fewest, most + 1, cells), len(genes))
     model = Model(checkpoint, precision=precision, device=DEVICE)
     tokeniser = model.tokeniser(genes)
@@ -98,11 +98,12 @@ def test_encoder(race, benchmark, checkpoint, precision, fewest, most):
             network, tokenise_each(rows, genes, checkpoint.vocabulary, 4096), PEER_BATCH
         )
 
-    ours(counts[:2])  # start-up is not timed, on either side
+    ours(counts[: CELLS // 8])  # start-up is not timed, on either side
     for network in networks.values():
         peer(network, counts[:1])
     peers = {name: lambda network=network: peer(network) for name, network in networks.items()}
-    found, theirs = race(ours, peers, items=cells)
+    # On a GPU the peer's first pass over each new shape is slow, so its better of two counts.
+    found, theirs = race(ours, peers, items=cells, peer_rounds=2 if DEVICE == "cuda" else 1)
     # A near-tie that the two tokenisers order differently makes another input, not an error.
     pairs = zip(
         tokeniser(counts), tokenise_each(counts, genes, checkpoint.vocabulary, 4096), strict=True

@@ -3,14 +3,13 @@
 import os
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 PACKAGE = Path(__file__).parent
 _CONTAINER_OUT = Path("/out")
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("CAPSULE_CACHE") or user_cache_path("capsule")).expanduser()
+    usual = f"{os.environ.get('XDG_CACHE_HOME') or '~/.cache'}/capsule"
+    return expanded(Path(), os.environ.get("CAPSULE_CACHE") or usual)
 
 
 def expanded(base: Path, written: str) -> Path:

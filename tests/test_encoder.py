@@ -81,6 +81,18 @@ def test_the_cuda_kernels_logic(cuda_logic_on_cpu):
     assert worst_centred_cosine(*embed(checkpoint, cells, torch.bfloat16)) > 0.999
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU to be quick")
+@pytest.mark.parametrize("pooling", ["cls", "mean"])
+def test_bfloat16_holds_at_full_size_on_a_gpu(pooling):
+    sizes = Architecture(12, 12, 768, 3072, 4096, 2000)
+    checkpoint, cells = untrained(sizes, simulated_vocabulary(2000), 0), random_cells([800] * 64)
+    exact, reduced = (
+        gather(Model(checkpoint, pooling=pooling, precision=precision).encode(cells))
+        for precision in ("float32", "bfloat16")
+    )
+    assert worst_centred_cosine(reduced, exact) >= 0.999
+
+
 @pytest.mark.parametrize("device", DEVICES)
 def test_bfloat16_keeps_the_small_differences_between_untrained_cells(device):
     checkpoint = untrained(replace(SIZES, layers=6), simulated_vocabulary(2000), seed=0)

@@ -6,7 +6,6 @@ other rows. The last layer computes the summaries alone.
 """
 
 import math
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -18,33 +17,20 @@ from capsule.models.kernels.plain import PlainKernels
 from capsule.models.weights import Affine, LayerWeights, Weights
 
 
-def _norm(
-    affine: Affine, sizes: Architecture, kernels: PlainKernels, dtype: torch.dtype
-) -> Callable[[Tensor], Tensor]:
-    weight, bias = kernels.place(affine, dtype)
-    return lambda x: functional.layer_norm(x, (sizes.width,), weight, bias, sizes.norm_eps)
-
-
 class _AfterAttention:
-    """The part of a layer that treats each row alone. Overwrites the rows that it is given."""
+    """The part of a layer that treats each row alone. May overwrite the rows that it is given."""
 
     def __init__(
-        self,
-        layer: LayerWeights,
-        sizes: Architecture,
-        kernels: PlainKernels,
-        dtype: torch.dtype,
-        residual_dtype: torch.dtype,
+        self, layer: LayerWeights, sizes: Architecture, kernels: PlainKernels, dtype: torch.dtype
     ) -> None:
-        self.project = kernels.linear(layer.attention_out, dtype)
+        eps = sizes.norm_eps
+        self.project = kernels.residual(layer.attention_out, layer.attention_norm, eps, dtype)
         self.expand = kernels.linear(layer.expand, dtype, sizes.activation)
-        self.contract = kernels.linear(layer.contract, dtype)
-        self.attention_norm = _norm(layer.attention_norm, sizes, kernels, residual_dtype)
-        self.output_norm = _norm(layer.output_norm, sizes, kernels, residual_dtype)
+        self.contract = kernels.residual(layer.contract, layer.output_norm, eps, dtype)
 
     def __call__(self, rows: Tensor, context: Tensor) -> Tensor:
-        rows = self.attention_norm(rows.add_(self.project(context)))
-        return self.output_norm(rows.add_(self.contract(self.expand(rows))))
+        rows = self.project(rows, context)
+        return self.contract(rows, self.expand(rows))
 
 
 class _RowLayer:
@@ -53,7 +39,7 @@ class _RowLayer:
     def __init__(self, layer: LayerWeights, sizes: Architecture, kernels: PlainKernels) -> None:
         self.kernels, self.heads = kernels, sizes.heads
         self.project = kernels.linear(layer.query_key_value, kernels.dtype)
-        self.finish = _AfterAttention(layer, sizes, kernels, kernels.dtype, kernels.residual_dtype)
+        self.finish = _AfterAttention(layer, sizes, kernels, kernels.dtype)
 
     def __call__(self, rows: Tensor, batch: Batch) -> Tensor:
         projected = self.project(rows).view(len(rows), 3, self.heads, -1)
@@ -76,7 +62,7 @@ class _SummaryLayer:
         by_head = (sizes.heads, sizes.head_width, sizes.width)
         self.key = key.view(by_head) / math.sqrt(sizes.head_width)
         self.value = value.view(by_head).clone()
-        self.finish = _AfterAttention(layer, sizes, kernels, torch.float32, torch.float32)
+        self.finish = _AfterAttention(layer, sizes, kernels, torch.float32)
 
     def __call__(self, summaries: Tensor, rows: Tensor, batch: Batch) -> Tensor:
         queries = self.query(summaries).view(len(summaries), self.heads, -1)
@@ -104,7 +90,7 @@ class Encoder:
         self.kernels, self._averaged = kernels, averaged
         self._tokens = weights.tokens.to(kernels.device)
         self._positions = weights.positions.to(kernels.device)
-        self._input_norm = _norm(weights.input_norm, sizes, kernels, torch.float32)
+        self._input_norm = kernels.norm(weights.input_norm, sizes.norm_eps, torch.float32)
         layers = weights.layers[:depth]
         for_rows, for_summaries = (layers[:-1], layers) if averaged is None else (layers, [])
         self._row_layers = [_RowLayer(layer, sizes, kernels) for layer in for_rows]

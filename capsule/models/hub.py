@@ -109,5 +109,5 @@ def _download(name: str, paths: list[str], root: Path) -> None:
             f"{name} could not be downloaded ({type(error).__name__}). To stage it, run "
             f"`{shlex.join(command)} --local-dir Geneformer` on a machine with a network, and "
             "copy the folder 'Geneformer' into 'models' in capsule's cache folder "
-            "(CAPSULE_CACHE; on Linux, ~/.cache/capsule by default)."
+            "(CAPSULE_CACHE, by default ~/.cache/capsule)."
         ) from error

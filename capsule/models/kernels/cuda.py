@@ -5,8 +5,10 @@ from torch import Tensor
 
 from capsule.models.architecture import Activation
 from capsule.models.batch import Batch
-from capsule.models.kernels.plain import Linear, PlainKernels
+from capsule.models.kernels.plain import Linear, PlainKernels, Residual
 from capsule.models.weights import Affine
+
+_OFF_GRID = 0.6180339887  # any factor that is far from a ratio of small whole numbers
 
 
 class CudaKernels(PlainKernels):
@@ -25,6 +27,17 @@ class CudaKernels(PlainKernels):
             return super().linear(affine, dtype, activation)
         weight, bias = self.place(affine, dtype)
         return lambda x: torch._addmm_activation(bias, x.to(dtype), weight.T)
+
+    def residual(self, linear: Affine, norm: Affine, eps: float, dtype: torch.dtype) -> Residual:
+        """Rows stay in bfloat16 here, which halves the memory traffic.
+
+        A cell's rows get nearly the same update. Added to values on bfloat16's grid it would round
+        the same way in all of them, an error that no average removes. Scaling both terms takes
+        them off the grid, and the norm undoes the scale.
+        """
+        update = self.linear(Affine(linear.weight * _OFF_GRID, linear.bias * _OFF_GRID), dtype)
+        normalise = self.norm(norm, eps * _OFF_GRID**2, dtype)
+        return lambda rows, x: normalise(update(x).add_(rows, alpha=_OFF_GRID))
 
     def attention(self, projected: Tensor, batch: Batch) -> Tensor:
         from torch.nn.attention.varlen import varlen_attn

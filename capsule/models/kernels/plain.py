@@ -11,6 +11,7 @@ from capsule.models.batch import Batch
 from capsule.models.weights import Affine
 
 Linear = Callable[[Tensor], Tensor]
+Residual = Callable[[Tensor, Tensor], Tensor]
 
 
 class PlainKernels:
@@ -30,6 +31,15 @@ class PlainKernels:
         weight, bias = self.place(affine, dtype)
         activate = getattr(functional, activation) if activation else lambda x: x
         return lambda x: activate(functional.linear(x.to(dtype), weight, bias))
+
+    def norm(self, affine: Affine, eps: float, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+        weight, bias = self.place(affine, dtype)
+        return lambda x: functional.layer_norm(x, weight.shape, weight, bias, eps)
+
+    def residual(self, linear: Affine, norm: Affine, eps: float, dtype: torch.dtype) -> Residual:
+        """norm(rows + linear(x)), as a function of `rows` and `x`."""
+        update, normalise = self.linear(linear, dtype), self.norm(norm, eps, torch.float32)
+        return lambda rows, x: normalise(rows.add_(update(x)))
 
     def attention(self, projected: Tensor, batch: Batch) -> Tensor:
         """Self-attention within each cell: (tokens, 3, heads, head width) to (tokens, width)."""
