@@ -23,6 +23,7 @@ hypotheses:
   H1:
   H4: {levels: [10, all]}
 """
+BOMB = "a0: &a0 x" + "".join(f"\na{n + 1}: &a{n + 1} [*a{n}, *a{n}]" for n in range(40))
 
 
 @pytest.fixture
@@ -58,7 +59,8 @@ def test_values_stay_as_typed(path):
         ),
         ("name: study", "name: ../study", "'name' becomes a folder's name"),
         ("name: study", "name: a\nname: b", "line 2: the key 'name' appears twice"),
-        ("name: study", "name: &a x\ntitle: *a", "line 2: aliases"),
+        ("name: study", f"name: study\n{BOMB}\ncells: *a40", "cells: must be a positive"),
+        ("name: study", f"{BOMB}\n*a40 : x", "a key must be plain text"),
         ("name: study", "name: " + "[" * 500, "nesting goes deeper"),
         ("name: study", 'name: "a\\0b"', "name: must not hold control characters"),
         ("    path", "\tpath", "line 4"),
@@ -72,6 +74,11 @@ def test_a_mistake_names_its_key(path, old, new, message):
     path.write_text(PLAN.replace(old, new))
     with pytest.raises(InputError, match=re.escape(message)):
         load_plan(path)
+
+
+def test_aliases_work_as_yaml_writers_emit_them(path):
+    path.write_text(PLAN.replace("name: study", "name: &first study\ntitle: *first"))
+    assert load_plan(path).plan.title == "study"
 
 
 def test_untrained_weights_always_show_in_the_arms_name():

@@ -19,7 +19,7 @@ def test_h4_gain_is_stable_across_levels(trial: Trial, rule: H4) -> None:
         trivial = "the difference has no variance at any level, as when both arms are perfect"
     trial.decide(
         clause(
-            "Span of the AUC difference across levels",
+            "Span of the AUC difference",
             None if trivial else span,
             "≤",
             rule.max_span,

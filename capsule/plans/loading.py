@@ -67,7 +67,7 @@ def validate(content: object, kind: type[Document], path: Path) -> Document:
         return kind.model_validate(content)
     except ValidationError as error:
         problems = "".join(f"\n  {_explain(detail, kind)}" for detail in error.errors()[:20])
-        raise InputError(f"{path} needs correcting:{problems}") from error
+        raise InputError(f"{path} needs correcting:{problems}") from None
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -76,11 +76,8 @@ class _TextLoader(yaml.BaseLoader):
     depth = 0
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
-        event = self.peek_event()  # type: ignore[no-untyped-call]
-        if isinstance(event, yaml.AliasEvent):
-            raise _at(event.start_mark, "aliases ('*name') are not allowed; write the value out")
         if self.depth > _DEEPEST:
-            raise _at(event.start_mark, f"nesting goes deeper than {_DEEPEST} levels")
+            raise _at(self.get_mark(), f"nesting goes deeper than {_DEEPEST} levels")
         self.depth += 1
         node = super().compose_node(parent, index)
         self.depth -= 1
@@ -92,9 +89,11 @@ class _TextLoader(yaml.BaseLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
-            if str(key.value) in seen:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _at(key.start_mark, "a key must be plain text")
+            if key.value in seen:
                 raise _at(key.start_mark, f"the key '{key.value}' appears twice")
-            seen.add(str(key.value))
+            seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 

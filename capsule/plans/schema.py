@@ -38,7 +38,7 @@ Penalty = Annotated[float, Field(ge=1e-6, le=1e4)]
 
 
 def _cell_cap(value: object) -> object:
-    text = str(value).lower()
+    text = str(value).lower() if isinstance(value, str | int) else ""
     if text != "all" and not (text.isdecimal() and int(text) > 0):
         raise ValueError("must be a positive whole number of cells, in digits alone, or 'all'")
     return text if text == "all" else int(text)

@@ -5,13 +5,16 @@ from matplotlib.figure import Figure
 from capsule.plans.schema import Plan
 from capsule.report.figures import style
 from capsule.results.records import Results
+from capsule.wording import some
 
 
 def draw(results: Results, plan: Plan) -> Figure | None:
     if not (results.transfer and (rule := plan.hypotheses.h5)):
         return None
     titles = [
-        style.wrapped(f"{name} ({found.cases} cases, {found.controls} controls)", 60)
+        style.wrapped(
+            f"{name} ({some(found.cases, 'case')}, {some(found.controls, 'control')})", 60
+        )
         for name, found in results.transfer.items()
     ]
     rows = style.rows_inches(list(results.primary.arms))
