@@ -51,7 +51,7 @@ def embed(
             workers=workers,
         )
         embedder = Embedder(ref, opened, matrix)
-        kept = passes_filter(source).copy()
+        kept = passes_filter(source)
         candidates = np.flatnonzero(kept)
         vectors, filled = np.empty((len(candidates), opened.width), np.float32), 0
         with progress("Embedding", len(candidates)) as advance:
@@ -59,9 +59,9 @@ def embed(
                 rows = candidates[start : start + BLOCK_CELLS]
                 block = matrix.read(rows)
                 kept[rows] = usable = block @ embedder.known > 0
-                vectors[filled : (filled := filled + usable.sum())] = embedder(
-                    block[usable], advance
-                )
+                found = embedder(block[usable], advance)
+                vectors[filled : filled + len(found)] = found
+                filled += len(found)
     if not filled:
         raise InputError(
             f"{source.name}: no cell passes 'filter_pass' and has a count for a gene in the "

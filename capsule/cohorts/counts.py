@@ -1,5 +1,7 @@
 """Finding the raw counts in a source, and giving them one column a gene."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
@@ -25,7 +27,8 @@ class Counts:
         self.where = _find_counts(source, where)
         var = source.matrices[self.where][1]
         names, symbols = _name_genes(var, genes, source.name)
-        columns = np.flatnonzero(_is_gene(var) & (names != "")).astype(np.int32)
+        is_gene = _is_gene(var)
+        columns = np.flatnonzero(is_gene & (names != ""))
         if not len(columns):
             raise InputError(
                 f"{source.name} names no genes in the index of var. Set 'genes' to the column "
@@ -34,7 +37,7 @@ class Counts:
         unique, first, target = np.unique(names[columns], return_index=True, return_inverse=True)
         self.genes = Genes(unique.tolist(), symbols[columns][first].tolist())
         self.merged_columns = len(columns) - len(unique)
-        self.unnamed_columns = int(_is_gene(var).sum()) - len(columns)
+        self.unnamed_columns = int(is_gene.sum()) - len(columns)
         self._column_names = names
         self._gene_of_column = np.full(len(var), -1, np.int32)
         self._gene_of_column[columns] = target
@@ -69,8 +72,9 @@ class Counts:
 
 def passes_filter(source: Source) -> Bools:
     """Geneformer's convention: with a `filter_pass` column, only cells marked 1 are used."""
-    marks = source.obs.get("filter_pass", pd.Series(1, source.obs.index))
-    return np.asarray(as_text(marks).str.lower().isin(["1", "true"]))
+    if "filter_pass" not in source.obs:
+        return np.ones(len(source.obs), bool)
+    return np.array(as_text(source.obs["filter_pass"]).str.lower().isin(["1", "true"]))
 
 
 def _not_counts(values: Floats) -> Bools:
@@ -90,6 +94,7 @@ def _find_counts(source: Source, chosen: str | None) -> str:
         return chosen
     rows = np.unique(np.linspace(0, len(source.obs) - 1, _PROBED_CELLS).astype(np.intp))
 
+    @cache
     def largest_count(where: str) -> float:
         values = source.read(where, rows).data
         return -1 if _not_counts(values).any() else float(values.max(initial=0))

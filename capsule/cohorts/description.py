@@ -1,9 +1,11 @@
 """A cohort's facts, for the evidence."""
 
+from collections.abc import Callable
 from pathlib import PurePath
 
 import pandas as pd
 
+from capsule.arrays import Bools
 from capsule.cohorts.cohort import Cohort
 from capsule.cohorts.simulation import best_possible_auc
 from capsule.cohorts.text import as_text
@@ -47,28 +49,26 @@ def describe(cohort: Cohort) -> CohortFacts:
 
 def _characteristics(cohort: Cohort, cells: pd.DataFrame) -> list[Characteristic]:
     found = []
+    donors = cells["donor"].to_numpy()
     for name in cohort.plan.covariates:
         values = cohort.counts.source.obs[name].iloc[cells["row"]]
-        donors = cells["donor"].to_numpy()
         if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
-            by_donor = pd.Series(values.to_numpy(float, na_value=float("nan"))).groupby(donors)
-            cases, controls = (_spread(by_donor.mean()[side]) for side in _sides(cohort))
-            found.append(
-                Characteristic(name=f"{name}, median (range)", cases=cases, controls=controls)
-            )
+            means = pd.Series(values.to_numpy(float, na_value=float("nan"))).groupby(donors).mean()
+            found.append(_by_class(f"{name}, median (range)", means, cohort.labels, _spread))
         else:
-            by_donor = as_text(values).groupby(donors).agg(lambda texts: texts.mode()[0])
-            cases, controls = (_tally(by_donor[side]) for side in _sides(cohort))
-            found.append(Characteristic(name=f"{name}, donors", cases=cases, controls=controls))
-    if cohort.plan.cell_type:
-        cases, controls = (_tally(cells["cell_type"][cells["label"] == side]) for side in (1, 0))
-        name = f"{cohort.plan.cell_type}, cells"
-        found.append(Characteristic(name=name, cases=cases, controls=controls))
+            modes = as_text(values).groupby(donors).agg(lambda texts: texts.mode()[0])
+            found.append(_by_class(f"{name}, donors", modes, cohort.labels, _tally))
+    if column := cohort.plan.cell_type:
+        is_case = cells["label"].to_numpy(bool)
+        found.append(_by_class(f"{column}, cells", cells["cell_type"], is_case, _tally))
     return found
 
 
-def _sides(cohort: Cohort) -> tuple[list[bool], list[bool]]:
-    return cohort.labels.tolist(), (~cohort.labels).tolist()
+def _by_class(
+    name: str, values: pd.Series, is_case: Bools, worded: Callable[[pd.Series], str]
+) -> Characteristic:
+    cases, controls = worded(values[is_case]), worded(values[~is_case])
+    return Characteristic(name=name, cases=cases, controls=controls)
 
 
 def _spread(values: pd.Series) -> str:
