@@ -2,7 +2,10 @@ import time
 
 import pytest
 
+from tests.conftest import reference  # noqa: F401
+
 _LINES = []
+_TABLES = {}
 
 
 @pytest.fixture
@@ -33,7 +36,20 @@ def race(benchmark, request):
     _LINES.append(f"{request.node.name}  {figures}")
 
 
+@pytest.fixture
+def table():
+    """Adds a row to a Markdown table that is printed at the end."""
+
+    def add(title, row):
+        cells = [value if isinstance(value, str) else f"{value:.3f}" for value in row.values()]
+        _TABLES.setdefault(title, [list(row), ["---"] * len(row)]).append(cells)
+
+    return add
+
+
 def pytest_terminal_summary(terminalreporter):
-    terminalreporter.section("ratios")
-    for line in _LINES:
-        terminalreporter.line(line)
+    sections = {title: [f"| {' | '.join(r)} |" for r in rows] for title, rows in _TABLES.items()}
+    for title, lines in {"ratios": _LINES, **sections}.items():
+        terminalreporter.section(title)
+        for line in lines:
+            terminalreporter.line(line)

@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from capsule.cohorts.selection import at_cap
 from capsule.cohorts.simulation import simulate
 from capsule.features.baseline import Baseline
 from capsule.plans.schema import BaselinePlan, ClassifierPlan, Simulation
-from capsule.stats.bootstrap import paired_bootstrap
+from capsule.stats.bootstrap import bootstrap_difference, resampled_aucs
 from capsule.stats.classifier import NestedClassifier
 from tests.builders import opened
 from tests.oracles.baseline import fold_features, log_cpm, nested_scores
@@ -30,7 +31,7 @@ def test_baseline(race, tmp_path, cases, controls, cells, genes):
 
     def ours():
         with opened(path) as cohort:
-            return Baseline(BaselinePlan()).fold_features(cohort, "all", training)
+            return Baseline(BaselinePlan()).fold_features(at_cap(cohort, "all"), training)
 
     def peer():
         logged = log_cpm(anndata.read_h5ad(path), np.float32)
@@ -76,7 +77,7 @@ def test_bootstrap(race, donors):
         return np.percentile(gaps, [2.5, 97.5])
 
     found, theirs = race(
-        lambda: paired_bootstrap(first, second, labels, draws=5_000, seed=42),
+        lambda: bootstrap_difference(*resampled_aucs([first, second], labels, 5_000, 42), labels),
         {"scikit-learn": peer},
     )
     assert found.ci95 == pytest.approx(theirs["scikit-learn"])

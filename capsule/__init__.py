@@ -8,12 +8,22 @@ from capsule.errors import InputError
 if TYPE_CHECKING:
     from capsule.comparison import compare
     from capsule.embedding import embed
+    from capsule.planning import power
     from capsule.plans.locking import lock
     from capsule.representations import compare_representations
     from capsule.scaffold import init
     from capsule.study import run
 
-__all__ = ["InputError", "compare", "compare_representations", "embed", "init", "lock", "run"]
+__all__ = [
+    "InputError",
+    "compare",
+    "compare_representations",
+    "embed",
+    "init",
+    "lock",
+    "power",
+    "run",
+]
 
 # Imported on first use, so that each function pays only for the libraries that it needs.
 _HOMES = {
@@ -22,6 +32,7 @@ _HOMES = {
     "embed": "embedding",
     "init": "scaffold",
     "lock": "plans.locking",
+    "power": "planning",
     "run": "study",
 }
 

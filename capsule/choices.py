@@ -6,8 +6,12 @@ Layer = Literal["last", "penultimate"]
 Pooling = Literal["cls", "mean"]
 Precision = Literal["auto", "float32", "bfloat16"]
 Outcome = Literal["supported", "not supported", "inconclusive", "not testable", "not run"]
+Control = Literal["covariates", "depth", "composition", "pseudobulk", "untrained", "adjusted"]
+StratumKind = Literal["cell_type", "region"]
+Analysis = Literal["primary", "registered"]
 
 UNTRAINED = "untrained:"
 BASELINE = "baseline"
 DEFAULT_SEED = 42
 BOOTSTRAP_DRAWS = 5_000
+ASSUMED_BASELINE_AUC, ASSUMED_CORRELATION = 0.75, 0.5  # for power, before any result

@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 import capsule
-from capsule.choices import Layer, Pooling, Precision
+from capsule.choices import ASSUMED_BASELINE_AUC, ASSUMED_CORRELATION, Layer, Pooling, Precision
 from capsule.errors import InputError
 from capsule.locations import output_is_lost
 
@@ -26,6 +26,8 @@ app = typer.Typer(
 )
 
 Data = Annotated[Path, Argument(help="An .h5ad file with raw counts.")]
+DataFolder = Annotated[Path | None, Option(help="The folder that the plan's paths start from.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Workers = Annotated[int | None, Option(min=1, help="CPU cores to embed on. [default: all]")]
 GeneColumn = Annotated[str | None, Option(metavar="COL", help="The var column that names genes.")]
@@ -36,9 +38,7 @@ CountsPlace = Annotated[str | None, Option(help="Where the counts are: X, raw or
 def run(
     plan: Annotated[str | None, Argument(help="A plan file, or 'demo'.")] = None,
     out: Annotated[Path | None, Option(help="The run folder. [default: results/NAME]")] = None,
-    data: Annotated[
-        Path | None, Option(help="The folder that the plan's paths start from.")
-    ] = None,
+    data: DataFolder = None,
     device: Device = "auto",
     workers: Workers = None,
     strict: Annotated[
@@ -69,8 +69,9 @@ def init(
     control: Annotated[str, Option(help="The label of controls.")],
     out: Annotated[Path, Option(help="The plan file to write.")],
     cell_type: Annotated[str | None, Option(metavar="COL", help="The obs column of types.")] = None,
+    region: Annotated[str | None, Option(metavar="COL", help="The obs column of regions.")] = None,
     covariate: Annotated[
-        list[str] | None, Option(metavar="COL", help="A donor fact to describe. Repeatable.")
+        list[str] | None, Option(metavar="COL", help="A donor fact to control for. Repeatable.")
     ] = None,
     model: Annotated[
         list[str] | None, Option(metavar="REF", help="A preset or checkpoint folder. Repeatable.")
@@ -91,6 +92,7 @@ def init(
         control=control,
         out=out,
         cell_type=cell_type,
+        region=region,
         covariates=covariate or (),
         models=model or (),
         cells=cells,
@@ -113,6 +115,41 @@ def lock(
     locked = capsule.lock(plan, amend=amend)
     print(f"{plan} is locked, as of {locked.history[-1].date:%Y-%m-%d %H:%M} UTC.")
     print(f"SHA-256 of its content: {locked.plan_sha256}")
+
+
+@app.command()
+def power(
+    source: Annotated[
+        str, Argument(metavar="PLAN|DIR", help="A plan, or a finished run's folder.")
+    ],
+    data: DataFolder = None,
+    cases: Annotated[int | None, Option(help="With --controls, in place of the cohort's.")] = None,
+    controls: Annotated[int | None, Option(help="With --cases, in place of the cohort's.")] = None,
+    baseline_auc: Annotated[
+        float | None, Option(help=f"The baseline's assumed AUC. [default: {ASSUMED_BASELINE_AUC}]")
+    ] = None,
+    correlation: Annotated[
+        float | None, Option(help=f"Of the two arms' AUCs. [default: {ASSUMED_CORRELATION}]")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give the chance of passing H1, and the donors needed."""
+    outlooks = capsule.power(
+        source,
+        data=data,
+        cases=cases,
+        controls=controls,
+        baseline_auc=baseline_auc,
+        correlation=correlation,
+    )
+    if as_json:
+        print(
+            json.dumps({arm: one and one.model_dump() for arm, one in outlooks.items()}, indent=2)
+        )
+    else:
+        from capsule.terminal import show_power
+
+        show_power(outlooks)
 
 
 @app.command()
@@ -147,7 +184,7 @@ def embed(
 @app.command()
 def compare(
     table: Annotated[Path, Argument(help="A CSV table: donor,label,<one column an arm>.")],
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Compare the AUCs of scores that you already have."""
     compared = capsule.compare(table)

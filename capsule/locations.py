@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from capsule.errors import InputError
+
 PACKAGE = Path(__file__).parent
 _CONTAINER_OUT = Path("/out")
 
@@ -39,3 +41,12 @@ def results_folder() -> Path:
 def shipped(name: str) -> Path:
     """A top-level folder of the repository, which a wheel holds inside the package."""
     return PACKAGE / name if (PACKAGE / name).is_dir() else PACKAGE.parent / name
+
+
+def cohort_places(plan: Path, data: str | Path | None) -> list[Path]:
+    """The folders that a plan's relative cohort paths may start from."""
+    if data is None:
+        return [plan.parent, data_folder()]
+    if not Path(data).is_dir():
+        raise InputError(f"{data} is not a folder. Give --data the folder that holds the cohorts.")
+    return [Path(data)]

@@ -11,21 +11,23 @@ from capsule.arrays import Floats
 from capsule.choices import DEFAULT_SEED
 from capsule.errors import InputError
 from capsule.plans.schema import FEWEST_IN_A_CLASS, MOST_DONORS, ClassifierPlan
+from capsule.stats.calibrated import Auc, calibrated_auc, calibrated_difference
 from capsule.stats.classifier import NestedClassifier
-from capsule.stats.delong import Difference, Estimate, auc_with_interval, paired_difference
+from capsule.stats.delong import Difference
+from capsule.stats.refits import leave_pairs_out
 
 
 @dataclass(frozen=True)
 class Representations:
-    auc: dict[str, Estimate]
+    auc: dict[str, Auc]
     delta: dict[tuple[str, str], Difference]  # the first AUC minus the second
-    scores: dict[str, Floats]  # each donor's held-out log-odds
+    scores: dict[str, Floats]  # each donor's leave-one-out log-odds
 
 
 def compare_representations(
     features: Mapping[str, ArrayLike], labels: ArrayLike, *, seed: int = DEFAULT_SEED
 ) -> Representations:
-    """Leave-one-donor-out AUCs of (donors, features) arrays. `labels` is 1 for a case, else 0."""
+    """Calibrated AUCs of (donors, features) arrays. `labels` is 1 for a case, else 0."""
     given = np.asarray(labels)
     if given.ndim != 1 or not set(given.tolist()) <= {0, 1}:
         raise InputError("labels must be one value a donor: 1 for a case and 0 for a control.")
@@ -37,16 +39,14 @@ def compare_representations(
         )
     arrays = {name: _checked(name, values, len(cases)) for name, values in features.items()}
     classifier = NestedClassifier(**dict(ClassifierPlan()), seed=seed)
-    training = ~np.eye(len(cases), dtype=bool)
-    scores = {
-        name: classifier.cross_validate(values[None], cases, training).scores.ravel()
-        for name, values in arrays.items()
-    }
+    scores, pairs = {}, {}
+    for name, values in arrays.items():
+        scored, pairs[name] = leave_pairs_out(classifier, values[None], cases)
+        scores[name] = scored.scores.ravel()
     return Representations(
-        auc={name: auc_with_interval(values, cases) for name, values in scores.items()},
+        auc={name: calibrated_auc(found) for name, found in pairs.items()},
         delta={
-            (a, b): paired_difference(scores[a], scores[b], cases)
-            for a, b in permutations(scores, 2)
+            (a, b): calibrated_difference(pairs[a], pairs[b]) for a, b in permutations(pairs, 2)
         },
         scores=scores,
     )

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from capsule.choices import UNTRAINED
 from capsule.cohorts.counts import Counts
+from capsule.cohorts.covariates import read_covariate
 from capsule.cohorts.labels import label_cells
 from capsule.cohorts.sources import open_source
-from capsule.errors import InputError
+from capsule.cohorts.usual_columns import recognise_columns
+from capsule.errors import InputError, listed
 from capsule.files import written_whole
 from capsule.models.refs import is_preset, locate
 from capsule.plans.loading import parse
@@ -19,6 +21,7 @@ from capsule.progress import note
 
 _TEMPLATE = """\
 # Settle this plan, then run `capsule lock` on it before you look at any result.
+# `capsule power` on it gives the chance of passing H1 with these donors.
 # Paths are relative to this file. docs/plans.md lists every key.
 name: {name}
 seed: 42
@@ -33,6 +36,11 @@ models:{models}
 
 # Refitted in every fold: variable genes of log counts a million, then principal components.
 baseline: {{genes: 2000, components: 50}}
+
+# Plainer explanations of the label, through the same folds. Each runs where its columns are named.
+controls: [covariates, depth, composition, pseudobulk, untrained, adjusted]
+# permutation: {{within: brain_bank}}  # shuffle labels only within the groups of a column
+# sampling_seeds: [1, 2, 3]  # repeat on other cells, which must be embedded too
 
 hypotheses:
   # The model tells cases from controls, and does so better than the baseline.
@@ -56,6 +64,7 @@ def init(
     control: str,
     out: str | Path,
     cell_type: str | None = None,
+    region: str | None = None,
     covariates: Sequence[str] = (),
     models: Sequence[str] = (),
     cells: int | str = 100,
@@ -67,7 +76,7 @@ def init(
     out, data = Path(out), Path(data)
     if isinstance(models, str) or isinstance(covariates, str):
         raise InputError("'models' and 'covariates' are lists. Put a single name in brackets.")
-    columns = {
+    columns: dict[str, str | Sequence[str] | None] = {
         "path": _seen_from(out, data),
         "donor": donor,
         "label": label,
@@ -75,15 +84,19 @@ def init(
         "control": control,
         "sample": sample,
         "cell_type": cell_type,
+        "region": region,
+        "covariates": covariates,
         "genes": genes,
         "counts": counts,
     }
-    lines = [f"{key}: {_quoted(value)}" for key, value in columns.items() if value is not None]
-    if covariates:
-        lines.append(f"covariates: [{', '.join(map(_quoted, covariates))}]")
     refs = "".join(f"\n  - ref: {_quoted(_model_seen_from(out, ref))}" for ref in models)
 
     def render(h4: str) -> bytes:
+        lines = [
+            f"{key}: {_quoted(value) if isinstance(value, str) else _listed(value)}"
+            for key, value in columns.items()
+            if value is not None and (value or isinstance(value, str))
+        ]
         return _TEMPLATE.format(
             name=_quoted(out.stem),
             cells=_quoted(cells),
@@ -98,6 +111,10 @@ def init(
     with open_source(data) as source:
         labelled = label_cells(source, cohort).cells
         Counts(source, cohort.counts, cohort.genes)
+        for name in covariates:
+            read_covariate(source, name, labelled)
+        recognised = recognise_columns(source, cohort, labelled)
+    columns |= recognised
     donors = labelled.groupby("donor")["label"].agg(["first", "size"])
     text = render(_levels(plan.cells, int(donors["size"].median())))
 
@@ -108,6 +125,8 @@ def init(
     cases = int(donors["first"].sum())
     controls = len(donors) - cases
     note(f"{data}: {cases} {case} and {controls} {control} donors, {len(labelled):,} cells")
+    for key, found in recognised.items():
+        note(f"Took {listed([found] if isinstance(found, str) else found)} for '{key}', by name.")
     return out
 
 
@@ -132,6 +151,10 @@ def _seen_from(plan: Path, path: Path) -> str:
     if (plan.parent.resolve() / direct).resolve() == path.resolve():
         return direct
     return os.path.relpath(path.resolve(), plan.parent.resolve())  # '..' crosses a symbolic link
+
+
+def _listed(values: Sequence[str]) -> str:
+    return f"[{', '.join(map(_quoted, values))}]"
 
 
 def _quoted(value: object) -> str:

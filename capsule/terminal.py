@@ -1,17 +1,20 @@
 """The tables that commands end with."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from capsule.wording import interval, number, p_value
+from capsule.wording import interval, number, p_value, percent, signed, some
 
 if TYPE_CHECKING:
     from capsule.comparison import Compared
+    from capsule.results.records import Outlook
     from capsule.study import Run
+
+_SHOWN_GAINS = (0, 0.05, 0.06, 0.08, 0.1, 0.12, 0.15, 0.2, 0.25, 0.3, 0.4)
 
 
 def _show(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -29,10 +32,10 @@ def show_run(run: "Run") -> None:
     for warning in run.results.warnings:
         print(f"Warning: {warning}")
     _show(
-        ["Arm", "AUC", "95% interval"],
+        ["Arm", "Leave-pair-out AUC", "95% interval"],
         (
             (name, number(arm.auc), interval(arm.ci95))
-            for name, arm in run.results.primary.arms.items()
+            for name, arm in {**run.results.primary.arms, **run.results.controls}.items()
         ),
     )
     _show(
@@ -53,7 +56,7 @@ def show_comparison(compared: "Compared") -> None:
             (
                 (
                     f"{pair['a']} − {pair['b']}",
-                    number(pair["delta"], signed=True),
+                    signed(pair["delta"]),
                     interval(pair["bootstrap_ci95"], signed=True),
                     p_value(pair["delong_p_two_sided"]),
                     p_value(pair["bootstrap_p_greater"]),
@@ -61,3 +64,38 @@ def show_comparison(compared: "Compared") -> None:
                 for pair in compared["pairs"]
             ),
         )
+
+
+def show_power(outlooks: Mapping[str, "Outlook | None"]) -> None:
+    for model, found in outlooks.items():
+        if found is None:
+            print(f"{model}: its gain has no variance, so power is undefined.")
+        else:
+            _show_outlook(model, found)
+
+
+def _show_outlook(model: str, found: "Outlook") -> None:
+    print(
+        f"The chance that {model} passes all of H1, with {some(found.cases, 'case')} to "
+        f"{some(found.controls, 'control')}.\n{found.noise.capitalize()}: a baseline AUC of "
+        f"{number(found.baseline_auc)}, and a standard error of "
+        f"{number(found.gain_spread)} for the gain."
+    )
+    prospects = sorted([found.own, *found.others], key=lambda prospect: prospect.donors)
+    rows = [
+        [
+            signed(gain),
+            *(percent(one.chances[index]) for one in prospects),
+            f"{needed:,}" if needed else "never",
+        ]
+        for index, (gain, needed) in enumerate(zip(found.gains, found.donors_needed, strict=True))
+        if gain in _SHOWN_GAINS or index == len(found.gains) - 1
+    ]
+    least = [signed(one.detectable_gain) if one.detectable_gain else "none" for one in prospects]
+    sizes = [f"{one.donors:,} donors" + " (yours)" * (one is found.own) for one in prospects]
+    _show(
+        ["True gain", *sizes, f"Donors for {found.wanted:.0%}"], [*rows, ["Detectable", *least, ""]]
+    )
+    print(f"Detectable: the smallest true gain that passes {found.wanted:.0%} of the time.")
+    if found.ruled_out_above is not None:
+        print(f"The data rule out gains above {signed(found.ruled_out_above)} (95% interval).\n")

@@ -11,6 +11,10 @@ def number(value: float | None, *, signed: bool = False) -> str:
     return f"{value:{'+' if signed else ''}z.3f}".replace("-", "−")
 
 
+def signed(value: float | None) -> str:
+    return number(value, signed=True)
+
+
 def interval(bounds: Sequence[float] | None, *, signed: bool = False) -> str:
     if bounds is None:
         return UNDEFINED
@@ -19,6 +23,10 @@ def interval(bounds: Sequence[float] | None, *, signed: bool = False) -> str:
 
 def p_value(value: float | None) -> str:
     return "< 0.001" if value is not None and value < 0.001 else number(value)
+
+
+def percent(share: float) -> str:
+    return "> 99%" if share > 0.99 else "< 1%" if share < 0.01 else f"{share:.0%}"
 
 
 def some(count: int, noun: str) -> str:

@@ -25,6 +25,14 @@ def small_atlas(**changes):
     return atlas
 
 
+def donors(cases, controls, features, seed=0, effect=1.0):
+    """Features on unequal scales, and labels."""
+    random = np.random.default_rng(seed)
+    labels = random.permutation(np.arange(cases + controls) < cases)
+    values = random.normal(size=(len(labels), features)) + effect * labels[:, None]
+    return values * random.uniform(0.1, 10, features) + 5, labels
+
+
 @contextmanager
 def opened(data, caps=("all",), seed=42, name="atlas", vocabularies=None, **columns):
     from capsule.cohorts.cohort import Cohort
@@ -93,8 +101,22 @@ def write_plan(folder, atlas, external=None, columns=None, **changes):
         "cohorts": cohorts,
         "baseline": {"genes": 100, "components": 8},
         "bootstrap_draws": 200,
+        "permutation": {"draws": 20},
         "hypotheses": {"H1": {}, "H4": {"levels": [10, 20]}, "H5": {}},
     }
     path = folder / "study.yaml"
     path.write_text(yaml.safe_dump(plan | changes, sort_keys=False), encoding="utf-8")
     return path
+
+
+def pages_of(folder):
+    from pypdf import PdfReader
+
+    pages = PdfReader(folder / "report.pdf").pages
+    return [" ".join(page.extract_text().split()) for page in pages]
+
+
+def predictions_of(folder):
+    import pandas as pd
+
+    return pd.read_csv(folder / "predictions.csv", dtype={"donor": str})

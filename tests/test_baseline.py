@@ -3,7 +3,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from capsule.analyses.leave_one_out import leave_one_out
+from capsule.analyses.leave_one_out import pooled
+from capsule.cohorts.selection import at_cap
 from capsule.errors import InputError
 from capsule.features.baseline import Baseline
 from capsule.plans.schema import BaselinePlan, ClassifierPlan
@@ -18,7 +19,7 @@ ONE_OUT = ~np.eye(13, dtype=bool)
 def features_of(atlas, training=ONE_OUT, genes=100, components=6):
     with opened(atlas) as cohort:
         arm = Baseline(BaselinePlan(genes=genes, components=components))
-        return arm.fold_features(cohort, "all", training)
+        return arm.fold_features(at_cap(cohort, "all"), training)
 
 
 def assert_same_up_to_sign(found, expected):
@@ -57,7 +58,7 @@ def test_components_that_the_cells_cannot_span_are_zero():
 def transferred(source, target):
     with opened(source, name="source") as first, opened(target, name="target") as second:
         return Baseline(BaselinePlan(genes=100, components=6)).transfer_features(
-            first, second, "all"
+            at_cap(first, "all"), at_cap(second, "all")
         )
 
 
@@ -85,9 +86,9 @@ def test_the_real_cohort_matches_scanpy_and_scikit_learn(reference):
     path = reference / "data/velmeshev2019/cortex.h5ad"
     with opened(path, donor="donor_id", case="ASD", control="Control") as cohort:
         classifier = NestedClassifier(**dict(ClassifierPlan()), seed=42)
-        found = leave_one_out([Baseline(BaselinePlan())], cohort, "all", classifier).arms[
-            "baseline"
-        ]
+        cells = at_cap(cohort, "all")
+        features = Baseline(BaselinePlan()).fold_features(cells, ~np.eye(23, dtype=bool))
+        found = pooled({"baseline": features}, cells, classifier).arms["baseline"]
     assert cohort.donors == list(expected["donor"])
     assert list(found.c) == list(expected["C"])
     np.testing.assert_allclose(found.scores, expected["logit"], atol=1e-3)

@@ -5,16 +5,10 @@ from hypothesis import strategies as st
 
 import capsule
 from capsule.stats.classifier import NestedClassifier
+from tests.builders import donors
 from tests.oracles.baseline import nested_scores
 
 GRID = [0.01, 0.1, 1, 10, 100]
-
-
-def donors(cases, controls, features, seed=0, effect=1.0):
-    random = np.random.default_rng(seed)
-    labels = random.permutation(np.arange(cases + controls) < cases)
-    values = random.normal(size=(len(labels), features)) + effect * labels[:, None]
-    return values * random.uniform(0.1, 10, features) + 5, labels
 
 
 def held_out(values, labels, standardise=True, balanced=True):

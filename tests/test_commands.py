@@ -7,10 +7,12 @@ from pathlib import Path
 import anndata
 import pytest
 
+import capsule
 from capsule.cli import main
 from capsule.evidence.manifest import hash_files
-from tests.builders import write_plan
-from tests.test_study import pages_of
+from capsule.plans.loading import load_plan
+from tests import builders
+from tests.builders import pages_of, write_plan
 
 ROOT = Path(__file__).parents[1]
 COLUMNS = "--donor donor --label disease --case case --control control"
@@ -62,6 +64,39 @@ def test_strict_compares_outcomes_with_the_plans_expectation(command, atlas, tmp
         assert command("run study.yaml --strict")[0] == status
 
 
+def test_power_before_and_after_a_run(command, atlas, checkpoint, tmp_path):
+    atlas.obs["disease"] = atlas.obs["disease"].mask(atlas.obs["donor"] == "sim0-0001", "other")
+    write_plan(tmp_path, atlas, models=[{"ref": str(checkpoint), "name": "model"}], controls=[])
+    before = json.loads(command("power study.yaml --json")[1])["any model"]
+    assert (before["cases"] + before["controls"], before["noise"]) == (12, "assumed")
+    assert "97 donors (yours)" in command("power study.yaml --cases 73 --controls 24")[1]
+    command("run study.yaml --out run")
+    gain = json.loads(Path("run/results.json").read_text())["primary"]["gains"]["model"]
+    after = json.loads(command("power run --json")[1])["model"]
+    assert after["gain_spread"] == pytest.approx(gain["variance"] ** 0.5)
+    assert f"rule out gains above {gain['ci95'][1]:+.3f}" in command("power run")[1]
+    assert command("power run --cases 9 --controls 9")[0] == 2
+    Path("0.h5ad").unlink()
+    assert "Or give --cases and --controls" in command("power study.yaml")[1]
+
+
+def test_init_takes_the_usual_columns_unless_others_are_named(atlas, tmp_path):
+    atlas.obs = atlas.obs.rename(columns={"age": "Age at death", "cell_type": "CellType"})
+    atlas.obs["tissue"], atlas.obs["stage"] = "brain", atlas.obs["disease"]
+    atlas.write_h5ad(tmp_path / "atlas.h5ad")
+
+    def cohort(name, **options):
+        plan = capsule.init(
+            tmp_path / "atlas.h5ad", **builders.COLUMNS, out=tmp_path / name, **options
+        )
+        return load_plan(plan).plan.cohorts["atlas"]
+
+    found = cohort("usual.yaml")
+    assert found.covariates == ["Age at death", "sex", "pmi", "batch"]
+    assert (found.cell_type, found.region) == ("CellType", None)
+    assert cohort("named.yaml", covariates=["sex"]).covariates == ["sex"]
+
+
 def test_embed(command, atlas, checkpoint):
     atlas.write_h5ad("atlas.h5ad")
     assert command(f"embed atlas.h5ad --model {checkpoint} --out v.h5ad --pooling mean")[0] == 0
@@ -76,6 +111,10 @@ def test_embed(command, atlas, checkpoint):
         "run demo --data nowhere",
         "run demo --out .",
         "lock nothing.yaml",
+        "power nothing.yaml",
+        "power demo --cases 20",
+        "power demo --baseline-auc 75",
+        "power demo --correlation nan",
         "compare nothing.csv",
         f"init nothing.h5ad {COLUMNS} --out plan.yaml",
         "embed nothing.h5ad --model untrained:geneformer-toy --out v.h5ad",

@@ -92,7 +92,7 @@ def test_a_lock_covers_content_and_not_layout(path):
     restyled = "# a comment\n" + PLAN.replace("name: study\n", "") + "name:   'study'\n"
     path.write_bytes(restyled.replace("\n", "\r\n").encode("utf-8-sig"))
     assert checked_lock(load_plan(path)) == capsule.lock(path) == locked
-    assert locked.rules == {"H1": 1, "H4": 1}
+    assert locked.rules == {"H1": 2, "H4": 2}
 
 
 def test_a_changed_plan_is_refused_until_amended(path):
@@ -115,8 +115,8 @@ def test_a_changed_plan_is_refused_until_amended(path):
 
 def test_a_new_version_of_a_rule_breaks_the_lock(path, monkeypatch):
     capsule.lock(path)
-    monkeypatch.setattr(schema.H1, "version", 2)
-    with pytest.raises(InputError, match="has changed"):
+    monkeypatch.setattr(schema.H1, "version", 3)
+    with pytest.raises(InputError, match=r"version 2 of the rule H1.*--amend"):
         checked_lock(load_plan(path))
 
 

@@ -8,7 +8,7 @@ from pytest import approx  # noqa: PT013
 from scipy import stats
 from sklearn import calibration, metrics
 
-from capsule.stats.bootstrap import draw_counts, paired_bootstrap
+from capsule.stats.bootstrap import bootstrap_difference, draw_counts, resampled_aucs
 from capsule.stats.calibration import brier_score, calibration_curve
 from capsule.stats.delong import auc_with_interval, paired_difference
 from capsule.stats.multiplicity import holm
@@ -28,7 +28,7 @@ def cohorts(draw):
 
 
 def bootstrap(first, second, labels):
-    return paired_bootstrap(first, second, labels, draws=60, seed=1)
+    return bootstrap_difference(*resampled_aucs([first, second], labels, 60, 1), labels)
 
 
 def mirrored(interval, around=0):

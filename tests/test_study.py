@@ -5,23 +5,22 @@ import pandas as pd
 import pytest
 from pypdf import PdfReader
 from scipy.special import expit
+from scipy.stats import mannwhitneyu
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import capsule
 from capsule import InputError
 from capsule.evidence.manifest import Manifest, hash_files
 from capsule.wording import interval, number
-from tests.builders import opened, small_atlas, write_checkpoint, write_plan
+from tests.builders import (
+    opened,
+    pages_of,
+    predictions_of,
+    small_atlas,
+    write_checkpoint,
+    write_plan,
+)
 from tests.oracles.baseline import nested_scores
-
-
-def pages_of(folder):
-    pages = PdfReader(folder / "report.pdf").pages
-    return [" ".join(page.extract_text().split()) for page in pages]
-
-
-def predictions_of(folder):
-    return pd.read_csv(folder / "predictions.csv", dtype={"donor": str})
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +41,7 @@ def test_the_run_folder_is_as_documented(study):
     assert {name for name in files if not name.startswith("evidence/")} == {
         *("report.pdf", "report.html", "predictions.csv", "splits.csv", "results.json"),
         *("verdicts.json", "verdicts.xml", "plan.yaml", "plan.lock", "manifest.json"),
-        *(f"figures/figure{n}.{kind}" for n in (3, 4, 5) for kind in ("pdf", "png")),
+        *(f"figures/figure{n}.{kind}" for n in (3, 4, 5, 6) for kind in ("pdf", "png")),
     }
     del files["manifest.json"]
     assert Manifest.read(run.folder).files == files
@@ -60,9 +59,13 @@ def test_results_follow_from_the_predictions(study):
     analyses |= {f"cells-{level.cap}": level for level in results.levels}
     assert set(table["analysis"]) == set(analyses)
     for (analysis, arm), rows in table.groupby(["analysis", "arm"]):
-        found = analyses[analysis].arms[arm]
-        assert found.auc == pytest.approx(roc_auc_score(rows["label"], rows["score"]))
+        found = (results.controls | analyses[analysis].arms)[arm]
+        assert found.pooled_auc == pytest.approx(roc_auc_score(rows["label"], rows["score"]))
         assert found.brier == pytest.approx(brier_score_loss(rows["label"], rows["probability"]))
+    external = table.query("analysis == 'transfer-other' and arm == 'model'")
+    groups = (external.query(f"label == {label}")["score"] for label in (1, 0))
+    exact = mannwhitneyu(*groups, alternative="greater", method="exact").pvalue
+    assert results.transfer["other"].arms["model"].p_greater == pytest.approx(exact)
     for found in analyses.values():
         difference = found.arms["model"].auc - found.arms["baseline"].auc
         assert found.gains["model"].delta == pytest.approx(difference)

@@ -1,5 +1,6 @@
 """The verdict files, run on one real run folder whose results are edited to reach each outcome."""
 
+import copy
 import json
 import shutil
 import subprocess
@@ -7,19 +8,21 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
+import yaml
 from pydantic import ValidationError
 
 import capsule
 from capsule.judge.clauses import clause
 from capsule.judge.running import judge
 from capsule.locations import shipped
-from tests.builders import small_atlas, write_plan
+from capsule.report.rendering import write_report
+from tests.builders import pages_of, small_atlas, write_plan
 
 ARM = "untrained-geneformer-toy"
 PASSING = {
     f"primary/arms/{ARM}/auc": 0.9,
     f"primary/gains/{ARM}/delta": 0.85 - 0.8,  # a hair under 0.05 in floating point
-    f"primary/gains/{ARM}/delong_p_two_sided": 0.01,
+    f"primary/gains/{ARM}/p_two_sided": 0.01,
     f"levels/0/gains/{ARM}/delta": 0.1,
     f"levels/1/gains/{ARM}/delta": 0.15,
     **{f"transfer/{cohort}/arms/{ARM}/auc": 0.65 for cohort in "ab"},
@@ -76,10 +79,10 @@ YES, NO, UNSURE = "supported", "not supported", "inconclusive"
             {f"primary/gains/{ARM}/delta": 0.0499, f"transfer/a/arms/{ARM}/ci95": [0.499, 1]},
             [NO, YES, NO],
         ),
-        ({f"primary/gains/{ARM}/delong_p_two_sided": 0.05, "transfer/b": GONE}, [NO, YES, UNSURE]),
+        ({f"primary/gains/{ARM}/p_two_sided": 0.05, "transfer/b": GONE}, [NO, YES, UNSURE]),
         (
             {
-                f"primary/gains/{ARM}/delong_p_two_sided": None,
+                f"primary/gains/{ARM}/p_two_sided": None,
                 "levels/1/unchanged_donors": 7,
                 f"transfer/a/arms/{ARM}/ci95": None,
             },
@@ -87,7 +90,7 @@ YES, NO, UNSURE = "supported", "not supported", "inconclusive"
         ),
         (
             {
-                f"primary/gains/{ARM}/delong_p_two_sided": None,
+                f"primary/gains/{ARM}/p_two_sided": None,
                 f"primary/gains/{ARM}/delta": 0,
                 "levels/1/unchanged_donors": 6,
                 f"transfer/a/arms/{ARM}/auc": 0.1,
@@ -97,7 +100,7 @@ YES, NO, UNSURE = "supported", "not supported", "inconclusive"
         ),
         (
             {f"levels/{n}/gains/{ARM}/delta": 0 for n in (0, 1)}
-            | {f"levels/{n}/gains/{ARM}/delong_ci95": None for n in (0, 1)},
+            | {f"levels/{n}/gains/{ARM}/ci95": None for n in (0, 1)},
             [YES, UNSURE, YES],
         ),
         ({"facts/absent_models": {ARM: "gone"}}, ["not run"] * 3),
@@ -115,6 +118,27 @@ def test_outcomes(edited, changes, expected):
     suite = ElementTree.parse(folder / "verdicts.xml").find("testsuite")
     assert int(suite.get("failures")) == expected.count(NO)
     assert int(suite.get("skipped")) == 3 - expected.count(NO) - expected.count(YES)
+
+
+@pytest.mark.parametrize(("registered_p", "calibrated_p"), [(0.01, 0.2), (0.2, 0.01), (0.01, 0.01)])
+def test_a_registered_plan_claims_a_gain_only_if_both_analyses_do(
+    edited, registered_p, calibrated_p
+):
+    folder = edited({f"primary/gains/{ARM}/p_two_sided": calibrated_p})
+    results = json.loads((folder / "results.json").read_text())
+    results["registered"] = copy.deepcopy(results["primary"]) | {"estimator": "registered"}
+    results["registered"]["gains"][ARM]["p_two_sided"] = registered_p
+    (folder / "results.json").write_text(json.dumps(results))
+    plan = yaml.safe_load((folder / "plan.yaml").read_text())
+    plan["hypotheses"] |= {"H1": {"analysis": "registered"}, "H1c": {}}
+    (folder / "plan.yaml").write_text(yaml.safe_dump(plan))
+    h1, h1c, *_ = judge(folder)
+    assert (h1.id, h1.outcome == YES) == ("H1", registered_p < 0.05)
+    assert (h1c.id, h1c.outcome == YES) == ("H1c", calibrated_p < 0.05)
+    assert ("DeLong" in h1.clauses[2].rule, "calibrated" in h1c.clauses[2].rule) == (True, True)
+    write_report(folder)
+    claimed = ARM if max(registered_p, calibrated_p) < 0.05 else "no model"
+    assert f"both supported: for {claimed}." in pages_of(folder)[0]
 
 
 def run_pytest(*arguments):

@@ -1,18 +1,36 @@
-"""H1: the model tells cases from controls, and does so better than the baseline."""
+"""H1: the model tells cases from controls, and does so better than the baseline.
+
+A plan that must honour a registration decides H1 on the registered analysis, and adds H1c: the
+same thresholds on the calibrated one.
+"""
 
 import pytest
 
 from capsule.judge.clauses import clause
 from capsule.judge.trial import Trial
 from capsule.plans.schema import H1
+from capsule.results.records import Comparison
+
+
+def decide(trial: Trial, rule: H1, analysis: Comparison) -> None:
+    model = trial.model()
+    gain = analysis.gains[model]
+    auc, test = (
+        ("AUC", "calibrated") if analysis.estimator == "calibrated" else ("Pooled AUC", "DeLong")
+    )
+    trial.decide(
+        clause(auc, analysis.arms[model].auc, ">", rule.min_auc),
+        clause(f"{auc} minus the baseline's", gain.delta, "≥", rule.min_gain),
+        clause(f"Two-sided paired {test} p", gain.p_two_sided, "<", rule.alpha),
+    )
 
 
 @pytest.mark.rule("H1")
 def test_h1_model_beats_the_baseline(trial: Trial, rule: H1) -> None:
-    model, primary = trial.model(), trial.results.primary
-    gain = primary.gains[model]
-    trial.decide(
-        clause("AUC", primary.arms[model].auc, ">", rule.min_auc),
-        clause("AUC minus the baseline's", gain.delta, "≥", rule.min_gain),
-        clause("Two-sided paired DeLong p", gain.delong_p_two_sided, "<", rule.alpha),
-    )
+    decide(trial, rule, getattr(trial.results, rule.analysis))
+
+
+@pytest.mark.rule("H1c")
+def test_h1c_and_does_so_on_the_calibrated_analysis(trial: Trial) -> None:
+    assert trial.plan.hypotheses.h1
+    decide(trial, trial.plan.hypotheses.h1, trial.results.primary)

@@ -15,7 +15,7 @@ def test_h4_gain_is_stable_across_levels(trial: Trial, rule: H4) -> None:
     trivial = None
     if any(level.unchanged_donors > (level.cases + level.controls) / 2 for level in levels):
         trivial = "two levels select the same cells for most donors"
-    elif span == 0 and all(gain.delong_ci95 is None for gain in gains):
+    elif span == 0 and all(gain.ci95 is None for gain in gains):
         trivial = "the difference has no variance at any level, as when both arms are perfect"
     trial.decide(
         clause(

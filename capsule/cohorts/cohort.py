@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from capsule.arrays import Bools, Floats, Ints
+from capsule.arrays import Bools, Ints
 from capsule.cohorts.counts import Counts
 from capsule.cohorts.labels import check_class_sizes, label_cells
 from capsule.cohorts.sampling import sample_cells
@@ -23,13 +23,21 @@ _KEPT_BYTES = 1 << 30  # a sample under this size is read once, however many pas
 class Cohort:
     """The cells that the largest of `caps` needs. Call `screen` before reading them.
 
-    The first of `caps` gives the main sample, which the others never change.
+    The first of `caps` gives the main sample, which the others never change. `sharing` cohorts
+    divide the memory for kept counts between them.
     """
 
     def __init__(
-        self, name: str, source: Source, plan: CohortPlan, caps: Sequence[Cap], seed: int
+        self,
+        name: str,
+        source: Source,
+        plan: CohortPlan,
+        caps: Sequence[Cap],
+        seed: int,
+        *,
+        sharing: int = 1,
     ) -> None:
-        self.name, self.plan = name, plan
+        self.name, self.plan, self._kept_bytes = name, plan, _KEPT_BYTES // sharing
         self.main_cap = caps[0]
         self.caps = sorted(set(caps), key=cap_order)
         labelled = label_cells(source, plan)
@@ -88,12 +96,6 @@ class Cohort:
     def cells_a_donor(self, cap: Cap) -> Ints:
         return np.bincount(self.donor_of[self.within(cap)], minlength=len(self.donors))
 
-    def sum_by_donor(self, positions: Ints, values: Floats) -> Floats:
-        """(cells, features) to (donors, features), in float64."""
-        entries = (self.donor_of[positions], np.arange(len(positions)))
-        shape = (len(self.donors), len(positions))
-        return np.asarray(csr_array((np.ones(len(positions)), entries), shape=shape) @ values)
-
     def read(self, positions: Ints) -> Iterator[tuple[Ints, csr_array]]:
         """Yield the rising `positions` in runs, each with its counts, which must not be changed."""
         numbers, starts = np.unique(positions // BLOCK_CELLS, return_index=True)
@@ -103,7 +105,7 @@ class Cohort:
 
     def _block(self, number: int) -> csr_array:
         if number not in self._blocks:
-            while sum(2 * block.data.nbytes for block in self._blocks.values()) > _KEPT_BYTES:
+            while sum(2 * block.data.nbytes for block in self._blocks.values()) > self._kept_bytes:
                 self._blocks.popitem()  # the newest: passes restart at the oldest
             rows = self.cells["row"].to_numpy()[number * BLOCK_CELLS :][:BLOCK_CELLS]
             self._blocks[number] = self.counts.read(rows)

@@ -1,20 +1,22 @@
 """A cohort's facts, for the evidence."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import PurePath
+from typing import get_args
 
 import pandas as pd
 
 from capsule.arrays import Bools
+from capsule.choices import StratumKind
 from capsule.cohorts.cohort import Cohort
+from capsule.cohorts.covariates import Covariate
 from capsule.cohorts.simulation import best_possible_auc
-from capsule.cohorts.text import as_text
 from capsule.evidence.facts import Characteristic, CohortFacts, DonorFacts, Exclusion
 
 _MOST_VALUES = 8
 
 
-def describe(cohort: Cohort) -> CohortFacts:
+def describe(cohort: Cohort, covariates: Sequence[Covariate]) -> CohortFacts:
     plan = cohort.plan
     used = {str(cap): cohort.cells_a_donor(cap) for cap in cohort.caps}
     cells = cohort.cells.iloc[cohort.within(cohort.main_cap)]
@@ -43,24 +45,23 @@ def describe(cohort: Cohort) -> CohortFacts:
             Exclusion(reason=reason, donor=donor, cells=count)
             for (reason, donor), count in sorted(cohort.excluded.items())
         ],
-        characteristics=_characteristics(cohort, cells),
+        characteristics=_characteristics(cohort, cells, covariates),
     )
 
 
-def _characteristics(cohort: Cohort, cells: pd.DataFrame) -> list[Characteristic]:
-    found = []
-    donors = cells["donor"].to_numpy()
-    for name in cohort.plan.covariates:
-        values = cohort.counts.source.obs[name].iloc[cells["row"]]
-        if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
-            means = pd.Series(values.to_numpy(float, na_value=float("nan"))).groupby(donors).mean()
-            found.append(_by_class(f"{name}, median (range)", means, cohort.labels, _spread))
-        else:
-            modes = as_text(values).groupby(donors).agg(lambda texts: texts.mode()[0])
-            found.append(_by_class(f"{name}, donors", modes, cohort.labels, _tally))
-    if column := cohort.plan.cell_type:
-        is_case = cells["label"].to_numpy(bool)
-        found.append(_by_class(f"{column}, cells", cells["cell_type"], is_case, _tally))
+def _characteristics(
+    cohort: Cohort, cells: pd.DataFrame, covariates: Sequence[Covariate]
+) -> list[Characteristic]:
+    found = [
+        _by_class(f"{one.name}, median (range)", one.numbers, cohort.labels, _spread)
+        if one.shares is None
+        else _by_class(f"{one.name}, donors", one.shares.idxmax(axis=1), cohort.labels, _tally)
+        for one in covariates
+    ]
+    for kind in get_args(StratumKind):
+        if column := getattr(cohort.plan, kind):
+            is_case = cells["label"].to_numpy(bool)
+            found.append(_by_class(f"{column}, cells", cells[kind], is_case, _tally))
     return found
 
 

@@ -16,7 +16,7 @@ Exclusions = Counter[tuple[str, str]]  # cells by reason and donor
 
 @dataclass(frozen=True)
 class Labelled:
-    cells: pd.DataFrame  # row, donor, label, sample, barcode, cell_type
+    cells: pd.DataFrame  # row, donor, label, sample, barcode, cell_type, region
     excluded: Exclusions
 
 
@@ -25,7 +25,8 @@ def label_cells(source: Source, plan: CohortPlan) -> Labelled:
         name = getattr(plan, key)
         return "" if name is None else as_text(source.column(name, key))
 
-    cells = pd.DataFrame({key: column(key) for key in ("donor", "label", "sample", "cell_type")})
+    keys = ("donor", "label", "sample", "cell_type", "region")
+    cells = pd.DataFrame({key: column(key) for key in keys})
     cells["row"], cells["barcode"] = cells.index, source.obs.index.astype(str)
     for covariate in plan.covariates:
         source.column(covariate, "covariates")

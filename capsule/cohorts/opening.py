@@ -6,7 +6,7 @@ from pathlib import Path
 
 from capsule.cohorts.cohort import Cohort
 from capsule.cohorts.simulation import simulate
-from capsule.cohorts.sources import open_source
+from capsule.cohorts.sources import Source, open_source
 from capsule.cohorts.text import donor_key
 from capsule.errors import InputError, UnavailableError, listed
 from capsule.locations import expanded
@@ -19,20 +19,24 @@ def open_cohorts(
     """The cohorts, primary first, and why each missing external one is missing."""
     cohorts, absent = {}, {}
     for name in (plan.primary, *plan.external):
-        section = plan.cohorts[name]
         try:
-            data = simulate(section.simulate) if section.simulate else _find(name, plan, search)
+            source = open_named(name, plan, search, files)
         except UnavailableError as error:
             if name == plan.primary:
                 raise
             absent[name] = str(error)
             continue
-        source = files.enter_context(open_source(data, f"The cohort '{name}'"))
         caps = [plan.cells, *(plan.levels if name == plan.primary else [])]
-        cohorts[name] = Cohort(name, source, section, caps, plan.seed)
+        cohorts[name] = Cohort(name, source, plan.cohorts[name], caps, plan.seed)
         if name != plan.primary:
             _check_apart(cohorts[plan.primary], cohorts[name])
     return cohorts, absent
+
+
+def open_named(name: str, plan: Plan, search: Sequence[Path], files: ExitStack) -> Source:
+    settings = plan.cohorts[name].simulate
+    data = simulate(settings) if settings else _find(name, plan, search)
+    return files.enter_context(open_source(data, f"The cohort '{name}'"))
 
 
 def _find(name: str, plan: Plan, search: Sequence[Path]) -> Path:

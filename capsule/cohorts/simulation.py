@@ -3,7 +3,7 @@
 A cell's log expression is its type's profile plus its donor's shift; counts are Poisson around
 it, with gamma noise. The shift holds gene-wise noise, batch, age and sex effects, and several
 gene programmes of standard normal activity. Cases have the first programme raised by `effect`,
-so no classifier can expect an AUC above Φ(effect / √2).
+so no classifier can expect an AUC above Φ(effect / √2), unless `confounding` ties batch to label.
 """
 
 from dataclasses import dataclass
@@ -34,8 +34,8 @@ class _Biology:
     sex: Floats
 
 
-def best_possible_auc(settings: Simulation) -> float:
-    return float(ndtr(settings.effect / np.sqrt(2)))
+def best_possible_auc(settings: Simulation) -> float | None:
+    return None if settings.confounding else float(ndtr(settings.effect / np.sqrt(2)))
 
 
 def simulate(settings: Simulation) -> anndata.AnnData:
@@ -90,7 +90,7 @@ def _draw_biology(settings: Simulation) -> _Biology:
 
 def _draw_donors(settings: Simulation, random: np.random.Generator) -> pd.DataFrame:
     count = settings.cases + settings.controls
-    return pd.DataFrame(
+    donors = pd.DataFrame(
         {
             "donor": [f"sim{settings.seed}-{index + 1:04d}" for index in range(count)],
             "disease": random.permutation(
@@ -102,6 +102,9 @@ def _draw_donors(settings: Simulation, random: np.random.Generator) -> pd.DataFr
             "batch": random.integers(settings.batches, size=count),
         }
     )
+    sorted_by_label = np.random.default_rng([settings.seed, 2]).random(count) < settings.confounding
+    by_label = (donors["disease"] == "control") * (settings.batches - 1)
+    return donors.assign(batch=donors["batch"].mask(sorted_by_label, by_label))
 
 
 def _draw_counts(shares: Floats, settings: Simulation, random: np.random.Generator) -> csr_matrix:

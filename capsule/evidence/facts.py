@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from capsule.choices import Layer, Pooling
+from capsule.choices import Control, Layer, Pooling, StratumKind
 from capsule.evidence.record import Record, RunFile
 
 
@@ -57,10 +57,29 @@ class ModelFacts(Record):
     merged_genes: dict[str, int]  # those that the model takes for aliases of another
 
 
+class ControlFacts(Record):
+    kind: Control
+    columns: tuple[str, ...] = ()  # of obs
+    of: str | None = None  # the main arm that a twin or an adjusted arm belongs to
+
+
+class StratumFacts(Record):
+    kind: StratumKind
+    column: str
+    name: str
+    cases: int
+    controls: int
+    cells: dict[str, int]  # of each donor that has enough
+    lacking: dict[str, int]  # of each donor that has too few
+
+
 class Facts(RunFile):
     FILE: ClassVar[str] = "evidence/facts.json"
 
     cohorts: dict[str, CohortFacts]
     models: dict[str, ModelFacts]
+    controls: dict[str, ControlFacts]  # by arm
+    strata: list[StratumFacts]
+    resampled_cells: dict[int, dict[str, int]]  # at each further seed, by donor
     absent_cohorts: dict[str, str]  # why each could not be had
     absent_models: dict[str, str]

@@ -3,15 +3,19 @@
 import csv
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from capsule.arrays import Bools, Floats
+from capsule.choices import StratumKind
+from capsule.errors import InputError
+from capsule.stats.calibrated import Pairs
+from capsule.stats.designs import FoldFeatures
 
-PRIMARY = "primary"
+PRIMARY, REGISTERED = "primary", "registered"
 
 _PREDICTIONS = ("analysis", "cohort", "arm", "donor", "label", "score", "probability")
 _SPLITS = ("analysis", "fold", "role", "cohort", "donor")
@@ -27,6 +31,14 @@ def transfer_analysis(cohort: str) -> str:
     return f"transfer-{cohort}"
 
 
+def stratum_analysis(kind: StratumKind, name: str) -> str:
+    return f"{kind.replace('_', '-')}-{name}"
+
+
+def seed_analysis(seed: int) -> str:
+    return f"seed-{seed}"
+
+
 class Donor(NamedTuple):
     cohort: str
     id: str
@@ -37,8 +49,9 @@ class Donor(NamedTuple):
 class ArmScores:
     scores: Floats  # one for each held-out donor, fold by fold
     probabilities: Floats
-    features: Floats  # (folds or 1, donors, features)
+    features: FoldFeatures | None
     c: Floats  # (folds,)
+    pairs: Pairs | None  # in a calibrated analysis
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,13 @@ class Scores:
     training: Bools  # (folds, donors)
     arms: Mapping[str, ArmScores]
 
+    def only(self, arms: Iterable[str]) -> "Scores":
+        return replace(self, arms={arm: self.arms[arm] for arm in arms})
+
+    def without_features(self) -> "Scores":
+        arms = {arm: replace(found, features=None) for arm, found in self.arms.items()}
+        return replace(self, arms=arms)
+
 
 class Predictions(NamedTuple):
     """One arm in one analysis, as read back."""
@@ -56,6 +76,15 @@ class Predictions(NamedTuple):
     labels: Bools
     scores: Floats
     probabilities: Floats
+    pairs: Pairs | None
+
+    @property
+    def refitted(self) -> Pairs:
+        if self.pairs is None:
+            raise InputError(
+                "The run folder lacks a file evidence/pairs-*.npz. Copy it again, whole."
+            )
+        return self.pairs
 
 
 def write_scores(folder: Path, analyses: Mapping[str, Scores]) -> None:
@@ -81,9 +110,15 @@ def write_scores(folder: Path, analyses: Mapping[str, Scores]) -> None:
     (folder / "evidence").mkdir(exist_ok=True)
     # Numbered files, since users' names need not be safe in a path.
     for number, (name, analysis) in enumerate(analyses.items()):
-        for arm_number, (arm, found) in enumerate(analysis.arms.items()):
+        _write_features(folder / "evidence", number, name, analysis)
+        _write_pairs(folder / "evidence" / f"pairs-{number}.npz", name, analysis)
+
+
+def _write_features(folder: Path, number: int, name: str, analysis: Scores) -> None:
+    for arm_number, (arm, found) in enumerate(analysis.arms.items()):
+        if isinstance(found.features, np.ndarray):
             np.savez(
-                folder / "evidence" / f"features-{number}-{arm_number}.npz",
+                folder / f"features-{number}-{arm_number}.npz",
                 analysis=name,
                 arm=arm,
                 cohorts=[donor.cohort for donor in analysis.donors],
@@ -91,6 +126,28 @@ def write_scores(folder: Path, analyses: Mapping[str, Scores]) -> None:
                 features=found.features,
                 c=found.c,
             )
+
+
+def _write_pairs(path: Path, name: str, analysis: Scores) -> None:
+    if pairs := {arm: found.pairs for arm, found in analysis.arms.items() if found.pairs}:
+        np.savez(
+            path,
+            analysis=name,
+            arms=list(pairs),
+            wins=[found.wins for found in pairs.values()],
+            replicates=[found.replicates for found in pairs.values()],
+            groups=next(iter(pairs.values())).groups,
+        )
+
+
+def _read_pairs(folder: Path) -> dict[tuple[str, str], Pairs]:
+    found = {}
+    for path in (folder / "evidence").glob("pairs-*.npz"):
+        with np.load(path) as stored:
+            arms = zip(stored["arms"].tolist(), stored["wins"], stored["replicates"], strict=True)
+            for arm, wins, replicates in arms:
+                found[str(stored["analysis"]), arm] = Pairs(wins, replicates, stored["groups"])
+    return found
 
 
 def read_predictions(folder: Path) -> dict[str, dict[str, Predictions]]:
@@ -101,9 +158,12 @@ def read_predictions(folder: Path) -> dict[str, dict[str, Predictions]]:
             key = (row["analysis"].removeprefix("'"), row["arm"].removeprefix("'"))
             rows[key].append([float(row[column]) for column in _PREDICTIONS[-3:]])
     analyses: dict[str, dict[str, Predictions]] = defaultdict(dict)
+    pairs = _read_pairs(folder)
     for (analysis, arm), values in rows.items():
         labels, scores, probabilities = np.array(values).T
-        analyses[analysis][arm] = Predictions(labels == 1, scores, probabilities)
+        analyses[analysis][arm] = Predictions(
+            labels == 1, scores, probabilities, pairs.get((analysis, arm))
+        )
     return dict(analyses)
 
 

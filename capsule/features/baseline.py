@@ -15,11 +15,12 @@ from scipy.sparse import csr_array
 from capsule.arrays import Bools, Floats, Ints
 from capsule.choices import BASELINE
 from capsule.cohorts.cohort import Cohort
+from capsule.cohorts.selection import Selection
 from capsule.errors import InputError
 from capsule.features.components import leading_axes
 from capsule.features.variable_genes import variable_genes
 from capsule.genes import common_genes
-from capsule.plans.schema import BaselinePlan, Cap
+from capsule.plans.schema import BaselinePlan
 from capsule.progress import progress
 
 _CELLS_A_SUM = 32
@@ -27,13 +28,13 @@ _FEWEST_COMMON = 0.1  # of the shorter gene list
 
 
 class _Expression:
-    """A cohort's sample as counts a million over the genes in `columns`, with its donor sums."""
+    """Selected cells as counts a million over the genes in `columns`, with their donor sums."""
 
-    def __init__(self, cohort: Cohort, cap: Cap, columns: Ints | None = None) -> None:
-        self.cohort, self.columns = cohort, columns
-        self.positions, self.cells = cohort.within(cap), cohort.cells_a_donor(cap)
+    def __init__(self, selection: Selection, columns: Ints | None = None) -> None:
+        self.selection, self.columns, cohort = selection, columns, selection.cohort
+        self.positions, self.cells = selection.positions, selection.cells_a_donor
         genes = len(cohort.genes.names if columns is None else columns)
-        self.sums, self.squares, self.log_sums = np.zeros((3, len(cohort.donors), genes))
+        self.sums, self.squares, self.log_sums = np.zeros((3, len(self.cells), genes))
         self._scale = np.zeros(len(cohort.cells))  # from counts to counts a million
         for run, counts in cohort.read(self.positions):
             counts = counts if columns is None else counts[:, columns]
@@ -43,7 +44,7 @@ class _Expression:
 
     def _add_moments(self, run: Ints, counts: csr_array) -> None:
         """A few cells of one donor at a time, which keeps the temporaries in the CPU's cache."""
-        donors, lengths = self.cohort.donor_of[run], np.diff(counts.indptr)
+        donors, lengths = self.selection.donor_of(run), np.diff(counts.indptr)
         cuts = {
             0,
             len(run),
@@ -65,7 +66,8 @@ class _Expression:
     def log_cells(self, donors: Bools, genes: Ints) -> Iterator[Floats]:
         """Dense blocks of these donors' cells."""
         columns = genes if self.columns is None else self.columns[genes]
-        for run, counts in self.cohort.read(self.positions[np.repeat(donors, self.cells)]):
+        positions = self.positions[np.repeat(donors, self.cells)]
+        for run, counts in self.selection.cohort.read(positions):
             chosen = counts[:, columns]
             chosen.data = np.log1p(chosen.data * self._scale[run].repeat(np.diff(chosen.indptr)))
             yield chosen.toarray()
@@ -77,18 +79,18 @@ class Baseline:
     def __init__(self, plan: BaselinePlan) -> None:
         self.plan = plan
 
-    def fold_features(self, cohort: Cohort, cap: Cap, training: Bools) -> Floats:
-        expression = _Expression(cohort, cap)
+    def fold_features(self, cells: Selection, training: Bools) -> Floats:
+        expression = _Expression(cells)
         features = np.empty((*training.shape, self.plan.components), np.float32)
-        with progress(f"Fitting the baseline ({cap} cells a donor)", len(training)) as advance:
+        with progress(f"Fitting the baseline ({cells.name})", len(training)) as advance:
             for fold, (genes, centre, axes) in enumerate(self._fit(expression, training)):
                 features[fold] = expression.project(genes, centre, axes)
                 advance(1)
         return features
 
-    def transfer_features(self, source: Cohort, target: Cohort, cap: Cap) -> tuple[Floats, Floats]:
-        ours, theirs = shared_columns(source, target)
-        fitted, applied = _Expression(source, cap, ours), _Expression(target, cap, theirs)
+    def transfer_features(self, source: Selection, target: Selection) -> tuple[Floats, Floats]:
+        ours, theirs = shared_columns(source.cohort, target.cohort)
+        fitted, applied = _Expression(source, ours), _Expression(target, theirs)
         fit = next(self._fit(fitted, np.ones((1, len(source.donors)), bool)))
         return fitted.project(*fit), applied.project(*fit)
 

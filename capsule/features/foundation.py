@@ -8,11 +8,12 @@ import numpy as np
 
 from capsule.arrays import Bools, Floats
 from capsule.cohorts.cohort import Cohort
+from capsule.cohorts.selection import Selection
 from capsule.errors import UnavailableError
 from capsule.evidence.facts import ModelFacts
 from capsule.evidence.manifest import ModelRecord
 from capsule.features.embedder import Embedder
-from capsule.plans.schema import Cap, ModelPlan, Plan
+from capsule.plans.schema import ModelPlan
 from capsule.progress import note, progress
 
 if TYPE_CHECKING:
@@ -25,32 +26,33 @@ class ModelArm:
         self.embedders = {
             cohort.name: Embedder(self.name, model, cohort.counts) for cohort in cohorts
         }
-        self._means: dict[tuple[str, Cap], Floats] = {}
+        self._means: dict[Selection, Floats] = {}
 
-    def summarise(self, cohort: Cohort) -> None:
-        """Embed the cohort's cells once, for all of its caps."""
+    def summarise(self, selections: Sequence[Selection]) -> None:
+        """Embed the cells of these selections, all from one cohort, once."""
+        cohort = selections[0].cohort
         embedder = self.embedders[cohort.name]
-        samples = [cohort.within(cap) for cap in cohort.caps]
-        sums = np.zeros((len(samples), len(cohort.donors), self.model.width))
-        with progress(f"Embedding {cohort.name} with {self.name}", len(samples[-1])) as advance:
-            for positions, counts in cohort.read(samples[-1]):
+        embedded, reused = embedder.embedded, embedder.reused
+        wanted = np.unique(np.concatenate([cells.positions for cells in selections]))
+        sums = {cells: np.zeros((len(cells.donors), self.model.width)) for cells in selections}
+        with progress(f"Embedding {cohort.name} with {self.name}", len(wanted)) as advance:
+            for positions, counts in cohort.read(wanted):
                 vectors = embedder(counts, advance).astype(float)
                 vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-30)
-                for total, sample in zip(sums, samples, strict=True):
-                    inside = np.isin(positions, sample)
-                    total += cohort.sum_by_donor(positions[inside], vectors[inside])
-        for cap, total in zip(cohort.caps, sums, strict=True):
-            self._means[cohort.name, cap] = total / cohort.cells_a_donor(cap)[:, None]
+                for cells, total in sums.items():
+                    total += cells.sum_by_donor(positions, vectors)
+        for cells, total in sums.items():
+            self._means[cells] = total / cells.cells_a_donor[:, None]
         note(
-            f"{self.name} on {cohort.name}: embedded {embedder.embedded:,} cells, "
-            f"took {embedder.reused:,} from the cache"
+            f"{self.name} on {cohort.name}: embedded {embedder.embedded - embedded:,} cells, "
+            f"took {embedder.reused - reused:,} from the cache"
         )
 
-    def fold_features(self, cohort: Cohort, cap: Cap, training: Bools) -> Floats:
-        return self._means[cohort.name, cap][None]
+    def fold_features(self, cells: Selection, training: Bools) -> Floats:
+        return self._means[cells][None]
 
-    def transfer_features(self, source: Cohort, target: Cohort, cap: Cap) -> tuple[Floats, Floats]:
-        return self._means[source.name, cap], self._means[target.name, cap]
+    def transfer_features(self, source: Selection, target: Selection) -> tuple[Floats, Floats]:
+        return self._means[source], self._means[target]
 
     def facts(self) -> ModelFacts:
         return ModelFacts(
@@ -79,17 +81,22 @@ class ModelArm:
 
 
 def open_model_arms(
-    plan: Plan, cohorts: Sequence[Cohort], search: Sequence[Path], device: str, workers: int | None
+    entries: Sequence[ModelPlan],
+    cohorts: Sequence[Cohort],
+    seed: int,
+    search: Sequence[Path],
+    device: str,
+    workers: int | None,
 ) -> tuple[list[ModelArm], dict[str, str]]:
-    """The plan's models, and for each whose weights cannot be had, how to stage them."""
+    """The models, and for each whose weights cannot be had, how to stage them."""
     arms, absent = [], {}
-    for entry in plan.models:
+    for entry in entries:
         # A plan without models should not wait for torch to load.
         from capsule.models.checkpoint import open_checkpoint
         from capsule.models.model import Model
 
         try:
-            checkpoint = open_checkpoint(entry.ref, seed=plan.seed, search=search)
+            checkpoint = open_checkpoint(entry.ref, seed=seed, search=search)
         except UnavailableError as error:
             absent[entry.arm] = str(error)
             note(f"{entry.arm} will not be run. {error}")

@@ -67,7 +67,14 @@ def lock(plan: str | Path, *, amend: str | None = None) -> Lock:
 
 def checked_lock(source: PlanFile) -> Lock:
     """The plan's lock, or an exploratory one. Refuses a plan that changed since it was locked."""
-    recorded = _recorded(source)
+    recorded, rules = _recorded(source), source.plan.hypotheses.rules
+    for name, version in recorded.rules.items():
+        if name in rules and rules[name].version != version:
+            raise InputError(
+                f"{source.path} was locked with version {version} of the rule {name}, and this "
+                f"capsule has version {rules[name].version} (see CHANGELOG.md). To accept it: "
+                f"capsule lock {source.path} --amend 'the reason'"
+            )
     if not _matches(recorded, source.plan):
         raise InputError(
             f"{source.path} has changed since it was locked in {_lock_path(source).name}. Undo "

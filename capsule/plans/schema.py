@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter
 from pathlib import PurePath
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -12,10 +12,13 @@ from capsule.choices import (
     BOOTSTRAP_DRAWS,
     DEFAULT_SEED,
     UNTRAINED,
+    Analysis,
+    Control,
     Layer,
     Outcome,
     Pooling,
     Precision,
+    StratumKind,
 )
 
 MOST_DONORS = 2_000
@@ -51,6 +54,14 @@ def cap_order(cap: Cap) -> float:
     return float("inf") if cap == "all" else cap
 
 
+def covariate_arm(column: str) -> str:
+    return f"covariate-{column}"
+
+
+def adjusted_arm(arm: str) -> str:
+    return f"adjusted-{arm}"
+
+
 class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True
@@ -68,6 +79,7 @@ class Simulation(Section):
     donor_spread: Spread = 0.15
     batches: int = Field(default=2, ge=1, le=100)
     batch_spread: Spread = 0.1
+    confounding: Share = 0
     seed: Seed = 0
     biology_seed: Seed = 0
 
@@ -82,6 +94,7 @@ class CohortPlan(Section):
     control: Text
     sample: Text | None = None
     cell_type: Text | None = None
+    region: Text | None = None
     covariates: list[Text] = Field(default=[], max_length=50)
     genes: Text | None = None
     counts: Text | None = None
@@ -94,6 +107,8 @@ class CohortPlan(Section):
             raise ValueError("needs either 'path' or 'simulate'")
         if self.case.casefold() == self.control.casefold():
             raise ValueError("'case' and 'control' must differ")
+        if len(set(self.covariates)) < len(self.covariates):
+            raise ValueError("'covariates' names a column twice")
         return self
 
 
@@ -115,6 +130,13 @@ class ModelPlan(Section):
         unlabelled = self.untrained and "untrained" not in name.lower()
         return f"untrained-{name}" if unlabelled else name
 
+    @property
+    def twin(self) -> "ModelPlan":
+        """The same tokeniser, architecture and settings, with random weights."""
+        return self.model_copy(
+            update={"ref": UNTRAINED + self.ref, "name": f"untrained-{self.arm}"}
+        )
+
 
 class BaselinePlan(Section):
     genes: int = Field(default=2_000, ge=2, le=10_000)
@@ -128,10 +150,28 @@ class ClassifierPlan(Section):
     balanced: bool = True
 
 
+class PermutationPlan(Section):
+    draws: int | None = Field(default=None, ge=0, le=100_000)
+    seed: Seed = 0
+    within: Text | None = None
+    c: Penalty | None = None
+    analysis: Analysis = "primary"
+
+    def draws_for(self, donors: int) -> int:
+        """By default 1,000, and fewer past 200 donors, where each takes seconds."""
+        usual = min(1_000, max(100, 40_000_000 // donors**2))
+        return usual if self.draws is None else self.draws
+
+
+class StrataPlan(Section):
+    by: list[StratumKind] = ["cell_type", "region"]
+    min_cells: int = Field(default=5, ge=1)
+
+
 class Rule(Section):
     """A hypothesis's thresholds. The rule itself is its file in `verdicts/`."""
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     expect: Outcome = "supported"
 
 
@@ -139,6 +179,13 @@ class H1(Rule):
     min_auc: Share = 0.75
     min_gain: Share = 0.05
     alpha: Share = 0.05
+    analysis: Analysis = "primary"
+
+
+class H1c(Rule):
+    """H1's thresholds on the calibrated analysis, where H1 itself honours a registration."""
+
+    version: ClassVar[int] = 1
 
 
 class H4(Rule):
@@ -161,12 +208,13 @@ class H5(Rule):
 
 class Hypotheses(Section):
     h1: H1 | None = Field(default=None, alias="H1")
+    h1c: H1c | None = Field(default=None, alias="H1c")
     h4: H4 | None = Field(default=None, alias="H4")
     h5: H5 | None = Field(default=None, alias="H5")
 
     @property
     def rules(self) -> dict[str, Rule]:
-        return {name.upper(): rule for name, rule in self if rule is not None}
+        return {name.capitalize(): rule for name, rule in self if rule is not None}
 
     @model_validator(mode="before")
     @classmethod
@@ -174,6 +222,15 @@ class Hypotheses(Section):
         return (
             {key: rule or {} for key, rule in value.items()} if isinstance(value, dict) else value
         )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.h1 and self.h1.analysis == "registered") != bool(self.h1c):
+            raise ValueError(
+                "needs both 'H1: {analysis: registered}' and H1c, which checks it on the "
+                "calibrated analysis, or neither"
+            )
+        return self
 
 
 class Plan(Section):
@@ -186,6 +243,10 @@ class Plan(Section):
     models: list[ModelPlan] = Field(default=[], max_length=20)
     baseline: BaselinePlan = BaselinePlan()
     classifier: ClassifierPlan = ClassifierPlan()
+    controls: list[Control] = list(get_args(Control))
+    permutation: PermutationPlan = PermutationPlan()
+    strata: StrataPlan = StrataPlan()
+    sampling_seeds: list[Seed] = Field(default=[], max_length=100)
     bootstrap_draws: Draws = BOOTSTRAP_DRAWS
     hypotheses: Hypotheses
 
@@ -201,6 +262,29 @@ class Plan(Section):
     def levels(self) -> list[Cap]:
         return self.hypotheses.h4.levels if self.hypotheses.h4 else []
 
+    @property
+    def has_registered(self) -> bool:
+        return bool(self.hypotheses.h1c) or self.permutation.analysis == "registered"
+
+    def twin_of(self, model: ModelPlan) -> ModelPlan | None:
+        """A trained model's untrained control, which may be one of the plan's own models."""
+        if model.untrained or "untrained" not in self.controls:
+            return None
+        wanted = model.twin.model_dump(exclude={"name"})
+        listed = (other for other in self.models if other.model_dump(exclude={"name"}) == wanted)
+        return next(listed, model.twin)
+
+    def _arm_names(self) -> list[str]:
+        main = [BASELINE, *(model.arm for model in self.models)]
+        twins = (self.twin_of(model) for model in self.models)
+        return [
+            *main,
+            *(twin.arm for twin in twins if twin and twin not in self.models),
+            *("covariates", "depth", "composition", "pseudobulk"),
+            *map(covariate_arm, self.cohorts[self.primary].covariates),
+            *map(adjusted_arm, main),
+        ]
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if "/" in self.name or self.name.startswith("."):
@@ -211,7 +295,10 @@ class Plan(Section):
             raise ValueError("'hypotheses' needs at least one of H1, H4 and H5")
         if self.external and not self.hypotheses.h5:
             raise ValueError("'hypotheses' needs H5, or the external cohorts go unused")
-        arms = Counter([BASELINE, *(model.arm for model in self.models)])
-        if repeated := [arm for arm, count in arms.items() if count > 1]:
+        if repeated := [arm for arm, count in Counter(self._arm_names()).items() if count > 1]:
             raise ValueError(f"'models' gives two arms the name '{repeated[0]}'; set each 'name'")
+        if len({self.seed, *self.sampling_seeds}) <= len(self.sampling_seeds):
+            raise ValueError("'sampling_seeds' must differ from each other and from 'seed'")
+        if self.sampling_seeds and self.cells == "all":
+            raise ValueError("'sampling_seeds' has nothing to vary when 'cells' is 'all'")
         return self

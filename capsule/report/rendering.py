@@ -17,11 +17,16 @@ from capsule.locations import shipped
 from capsule.plans.loading import load_plan
 from capsule.plans.locking import checked_lock
 from capsule.plans.schema import Plan
-from capsule.report.figures import discrimination, robustness, transfer
+from capsule.report.figures import controls, discrimination, robustness, transfer
 from capsule.report.figures.style import SETTINGS
 from capsule.results.records import Results
 
-_FIGURES = {"figure3": discrimination.draw, "figure4": transfer.draw, "figure5": robustness.draw}
+_FIGURES = {
+    "figure3": discrimination.draw,
+    "figure4": transfer.draw,
+    "figure5": robustness.draw,
+    "figure6": controls.draw,
+}
 
 
 def pdf_engine() -> Any:
@@ -46,17 +51,19 @@ def write_report(folder: Path) -> None:
     )
     templates.filters.update(
         number=wording.number,
-        signed=partial(wording.number, signed=True),
+        signed=wording.signed,
         interval=wording.interval,
         signed_interval=partial(wording.interval, signed=True),
         p=wording.p_value,
         some=wording.some,
+        percent=wording.percent,
         grouped="{:,.10g}".format,
     )
     html = templates.get_template("report.html").render(
         plan=source.plan,
         lock=checked_lock(source),
         results=results,
+        drawn={"columns": controls.MOST_COLUMNS, "strata": controls.MOST_STRATA},
         verdicts=Verdicts.read(folder).verdicts,
         figures=_write_figures(folder / "figures", results, source.plan),
     )

@@ -1,20 +1,20 @@
 """What page one warns of."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from capsule.evidence.facts import CohortFacts, Facts
+from capsule.errors import listed
+from capsule.evidence.facts import CohortFacts
 from capsule.plans.schema import Plan
-from capsule.results.records import Comparison
-from capsule.wording import some
+from capsule.results.controls import control_cautions
+from capsule.results.records import Comparison, Results
+from capsule.wording import signed, some
 
 _SMALL_CLASS = 10
 _LOW_COVERAGE = 0.4
 
 
-def cautions(
-    plan: Plan, facts: Facts, comparisons: Sequence[Comparison], *, exploratory: bool
-) -> list[str]:
-    found = []
+def cautions(plan: Plan, results: Results) -> list[str]:
+    facts, found = results.facts, []
     if simulated := [name for name, cohort in facts.cohorts.items() if cohort.simulated]:
         found.append(f"Simulated data ({', '.join(simulated)}): no result here concerns a disease.")
     if untrained := [name for name, model in facts.models.items() if model.untrained]:
@@ -22,11 +22,13 @@ def cautions(
             f"Untrained weights ({', '.join(untrained)}): a control with seeded random weights, "
             "which says nothing about a pretrained model."
         )
-    if exploratory:
+    if results.exploratory:
         found.append("Exploratory: the plan was not locked before this run.")
+    found += control_cautions(results.controls, results.primary)
+    found += _about_fragility(plan, results)
     found += [f"{arm} was not run. {why}" for arm, why in facts.absent_models.items()]
     found += facts.absent_cohorts.values()
-    for comparison in comparisons:
+    for comparison in (results.primary, *results.transfer.values()):
         found += _about_cohort(facts.cohorts[comparison.cohort], comparison)
     found += [
         f"{cohort}: {model.arm} sees only {known:,} genes; it has {model.vocabulary:,} tokens."
@@ -34,17 +36,45 @@ def cautions(
         for cohort, known in model.known_genes.items()
         if known < _LOW_COVERAGE * model.vocabulary
     ]
-    if not (plan.classifier.balanced and plan.classifier.standardise):
-        found.append(
-            "Without both standardising and equal class weights, pooled leave-one-out AUCs can "
-            "lie far below the truth."
+    return [*found, *_about_method(plan, results)]
+
+
+def _about_fragility(plan: Plan, results: Results) -> Iterator[str]:
+    """Only a gain that reaches H1's threshold can be fragile."""
+    if (rule := plan.hypotheses.h1) is None:
+        return
+    for model, gain in results.primary.gains.items():
+        if gain.delta < rule.min_gain:
+            continue
+        falls = f"the gain of {model} falls from {signed(gain.delta)} to"
+        if (worst := results.removals[model][0]).delta < rule.min_gain:
+            yield f"Without the donor {listed(worst.donors, 3)}, {falls} {signed(worst.delta)}."
+        deltas = [(found.gains[model].delta, seed) for seed, found in results.resampled.items()]
+        if deltas and (lowest := min(deltas))[0] < rule.min_gain:
+            yield f"With cells sampled by seed {lowest[1]}, {falls} {signed(lowest[0])}."
+
+
+def _about_method(plan: Plan, results: Results) -> Iterator[str]:
+    if "covariates" not in results.controls:
+        remedy = "controls" if plan.cohorts[plan.primary].covariates else "covariates"
+        yield f"No control checks age, sex or batch. The plan's '{remedy}' would add one."
+    donors, null = results.primary.cases + results.primary.controls, results.permutation
+    if null and null.movable_donors < donors / 2:
+        yield (
+            f"Only {null.movable_donors} of {donors} donors are in a group of "
+            f"'{plan.permutation.within}' that holds both labels, so the permutation test can "
+            "hardly tell the label from that column."
         )
-    found.append(
-        f"Intervals and p values on {plan.primary} treat the held-out scores as independent, "
-        "although their fits share donors, so they overstate certainty. No analysis adjusts for "
-        "age, sex, batch or cell mix."
-    )
-    return found
+    if not (plan.classifier.balanced and plan.classifier.standardise):
+        yield (
+            "The intervals were calibrated with standardised features and equal class weights. "
+            "Without both, pooled AUCs can also lie far below the truth."
+        )
+    if plan.hypotheses.h1c:
+        yield (
+            "H1 uses the registered analysis, whose pooled AUC is biased and whose DeLong test "
+            "rejects too often. H1c is the check on it."
+        )
 
 
 def _about_cohort(cohort: CohortFacts, comparison: Comparison) -> Iterator[str]:

@@ -1,32 +1,45 @@
 """`results.json`. An undefined value is null."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
-from capsule.evidence.facts import Facts
+from capsule.evidence.facts import ControlFacts, Facts, StratumFacts
 from capsule.evidence.record import Record, RunFile
 from capsule.stats.calibration import CalibrationBin
 from capsule.stats.delong import Interval
+
+# Which method gave the unprefixed values of a comparison.
+Estimator = Literal["calibrated", "registered", "external"]
 
 
 class ArmResult(Record):
     auc: float
     ci95: Interval | None
+    variance: float | None
+    p_greater: float | None  # against an AUC of one half
+    pooled_auc: float  # of the scores in predictions.csv
+    delong_ci95: Interval | None
     brier: float
 
 
 class Gain(Record):
-    """A model's AUC minus the baseline's."""
+    """One arm's AUC minus another's: a model's minus the baseline's, unless stated."""
 
     delta: float
+    ci95: Interval | None
+    variance: float | None
+    p_two_sided: float | None
+    p_greater: float | None
+    p_holm: float | None  # two-sided; across the models, and in a stratum across all strata too
+    pooled_delta: float
     delong_ci95: Interval | None
     delong_p_two_sided: float | None
-    delong_p_holm: float | None
     bootstrap_ci95: Interval | None
     bootstrap_p_greater: float | None
 
 
 class Comparison(Record):
     cohort: str
+    estimator: Estimator
     cap: str
     cases: int
     controls: int
@@ -49,6 +62,67 @@ class Curves(Record):
     calibration: list[CalibrationBin]
 
 
+class Lead(Record):
+    """A main arm's AUC minus a control's."""
+
+    delta: float
+    ci95: Interval | None
+
+
+class ControlResult(ControlFacts, ArmResult):
+    leads: dict[str, Lead]  # of each main arm that it is held against
+    rivals: list[str]  # those that it explains the label about as well as
+
+
+class ArmNull(Record):
+    observed: float  # the pooled AUC, by the null's classifier
+    mean: float
+    percentile95: float
+    p: float
+    histogram: list[int]  # equal bins from 0 to 1
+
+
+class NullResult(Record):
+    draws: int
+    movable_donors: int
+    arms: dict[str, ArmNull]
+
+
+class StratumResult(StratumFacts):
+    comparison: Comparison | None  # None with too few donors
+    p_holm: dict[str, float | None]  # each arm's p against one half, across all arms and strata
+
+
+class Removal(Record):
+    donors: list[str]  # more than one only in a class of over 100
+    label: int
+    delta: float
+
+
+class Prospect(Record):
+    """What one number of donors can detect."""
+
+    donors: int
+    detectable_gain: float | None
+    chances: list[float]  # at each of the outlook's gains
+
+
+class Outlook(Record):
+    """The chance of passing all of H1. Detectable and needed mean a chance of `wanted`."""
+
+    noise: Literal["assumed", "observed"]
+    cases: int
+    controls: int
+    baseline_auc: float
+    gain_spread: float
+    wanted: float
+    gains: list[float]
+    donors_needed: list[int | None]  # at each gain
+    own: Prospect  # with this cohort's donors
+    others: list[Prospect]
+    ruled_out_above: float | None  # the upper 95% bound of the observed gain
+
+
 class Results(RunFile):
     FILE: ClassVar[str] = "results.json"
 
@@ -57,9 +131,17 @@ class Results(RunFile):
     exploratory: bool
     warnings: list[str]
     primary: Comparison
+    registered: Comparison | None
     levels: list[Level]
     transfer: dict[str, Comparison]
     curves: dict[str, Curves]
+    permutation: NullResult | None
+    controls: dict[str, ControlResult]
+    adjusted_gains: dict[str, Gain]  # with the covariates regressed out of both arms
+    strata: list[StratumResult]
+    removals: dict[str, list[Removal]]  # each model's gain without each donor, lowest first
+    resampled: dict[int, Comparison]  # by cell-sampling seed
+    power: dict[str, Outlook | None]  # by model; None where the gain has no variance
     facts: Facts
 
     @property

@@ -1,27 +1,24 @@
 """Computes the results from a run folder's evidence alone."""
 
+from collections.abc import Mapping
 from math import isqrt
 from pathlib import Path
-from statistics import median
 
 from capsule.choices import BASELINE
-from capsule.evidence.facts import CohortFacts, Facts
-from capsule.evidence.scores import (
-    PRIMARY,
-    Predictions,
-    level_analysis,
-    read_predictions,
-    transfer_analysis,
-)
+from capsule.evidence import scores as names
+from capsule.evidence.facts import Facts, StratumFacts
+from capsule.evidence.nulls import read_null
+from capsule.evidence.scores import PRIMARY, REGISTERED, Predictions, read_predictions
 from capsule.plans.loading import load_plan
 from capsule.plans.locking import checked_lock
-from capsule.plans.schema import Cap, Plan, cap_order
+from capsule.plans.schema import Cap, Plan, adjusted_arm
 from capsule.results.cautions import cautions
-from capsule.results.records import ArmResult, Comparison, Curves, Gain, Level, Results
-from capsule.stats.bootstrap import paired_bootstrap
-from capsule.stats.calibration import brier_score, calibration_curve
-from capsule.stats.delong import auc_with_interval, paired_difference
-from capsule.stats.multiplicity import holm
+from capsule.results.comparisons import compare, gains_over_baseline
+from capsule.results.controls import control_results
+from capsule.results.exploratory import null_result, removals, stratum_results
+from capsule.results.outlook import observed_outlook
+from capsule.results.records import Comparison, Curves, Estimator, Gain, Level, Results
+from capsule.stats.calibration import calibration_curve
 from capsule.stats.roc import roc_curve
 
 _MOST_BINS = 10
@@ -29,88 +26,95 @@ _MOST_BINS = 10
 
 def summarise(folder: Path) -> Results:
     source = load_plan(folder / "plan.yaml")
-    plan, facts, analyses = source.plan, Facts.read(folder), read_predictions(folder)
-    exploratory = checked_lock(source).exploratory
-
-    def compare(analysis: str, cohort: str) -> Comparison:
-        return _compare(
-            analyses[analysis], facts.cohorts[cohort], plan.cells, plan.bootstrap_draws, plan.seed
-        )
-
-    primary = compare(PRIMARY, plan.primary)
-    transfer = {
-        name: compare(transfer_analysis(name), name)
-        for name in plan.external
-        if name in facts.cohorts
-    }
-    return Results(
+    plan, facts = source.plan, Facts.read(folder)
+    evidence = _Evidence(plan, facts, read_predictions(folder))
+    primary, arms = evidence.compare(PRIMARY), evidence.analyses[PRIMARY]
+    results = Results(
         simulated=any(cohort.simulated for cohort in facts.cohorts.values()),
         untrained=any(model.untrained for model in facts.models.values()),
-        exploratory=exploratory,
-        warnings=cautions(plan, facts, [primary, *transfer.values()], exploratory=exploratory),
+        exploratory=checked_lock(source).exploratory,
+        warnings=[],
         primary=primary,
-        levels=_levels(plan, facts.cohorts[plan.primary], analyses),
-        transfer=transfer,
-        curves={arm: _curves(found) for arm, found in analyses[PRIMARY].items()},
+        registered=evidence.compare(REGISTERED, "registered") if plan.has_registered else None,
+        levels=evidence.levels(),
+        transfer={
+            name: evidence.compare(names.transfer_analysis(name), "external", cohort=name)
+            for name in plan.external
+            if name in facts.cohorts
+        },
+        curves={arm: _curves(arms[arm]) for arm in primary.arms},
+        permutation=null_result(read_null(folder)) if plan.permutation.draws != 0 else None,
+        controls=control_results(arms, facts),
+        adjusted_gains=evidence.adjusted_gains(),
+        strata=stratum_results(facts.strata, [evidence.stratum(one) for one in facts.strata]),
+        removals={
+            arm: removals(arms[arm].refitted, arms[BASELINE].refitted, facts.cohorts[plan.primary])
+            for arm in facts.models
+        },
+        resampled={
+            seed: evidence.compare(names.seed_analysis(seed), cells=cells)
+            for seed, cells in facts.resampled_cells.items()
+        },
+        power={arm: observed_outlook(plan, primary, arm) for arm in facts.models},
         facts=facts,
     )
+    return results.model_copy(update={"warnings": cautions(plan, results)})
 
 
-def _compare(
-    arms: dict[str, Predictions], cohort: CohortFacts, cap: Cap, draws: int, seed: int
-) -> Comparison:
-    labels, baseline, _ = arms[BASELINE]
-    cells = {donor.donor: donor.cells[str(cap)] for donor in cohort.donors}
-    models = {arm: found.scores for arm, found in arms.items() if arm != BASELINE}
-    tests = [paired_difference(scores, baseline, labels) for scores in models.values()]
-    adjusted = holm([test.p_two_sided for test in tests])
-    gains = {}
-    for (arm, scores), test, p_holm in zip(models.items(), tests, adjusted, strict=True):
-        bootstrap = paired_bootstrap(scores, baseline, labels, draws=draws, seed=seed)
-        gains[arm] = Gain(
-            delta=test.estimate,
-            delong_ci95=test.ci95,
-            delong_p_two_sided=test.p_two_sided,
-            delong_p_holm=p_holm,
-            bootstrap_ci95=bootstrap.ci95,
-            bootstrap_p_greater=bootstrap.p_greater,
+class _Evidence:
+    def __init__(
+        self, plan: Plan, facts: Facts, analyses: Mapping[str, Mapping[str, Predictions]]
+    ) -> None:
+        self.plan, self.facts, self.analyses = plan, facts, analyses
+        self.main_arms = [BASELINE, *facts.models]
+
+    def compare(
+        self,
+        analysis: str,
+        estimator: Estimator = "calibrated",
+        *,
+        cohort: str | None = None,
+        cap: Cap | None = None,
+        cells: Mapping[str, int] | None = None,
+        draws: int | None = None,
+    ) -> Comparison:
+        """What is not given is as in the primary analysis."""
+        cohort, cap = cohort or self.plan.primary, cap or self.plan.cells
+        donors = self.facts.cohorts[cohort].donors
+        return compare(
+            {arm: self.analyses[analysis][arm] for arm in self.main_arms},
+            estimator,
+            cohort,
+            cap,
+            cells or {donor.donor: donor.cells[str(cap)] for donor in donors},
+            draws=draws or self.plan.bootstrap_draws,
+            seed=self.plan.seed,
         )
-    return Comparison(
-        cohort=cohort.name,
-        cap=str(cap),
-        cases=int(labels.sum()),
-        controls=int((~labels).sum()),
-        cells=sum(cells.values()),
-        median_cells=median(cells.values()),
-        short_donors={d: n for d, n in cells.items() if cap != "all" and n < cap_order(cap)},
-        arms={arm: _arm_result(found) for arm, found in arms.items()},
-        gains=gains,
-    )
 
+    def levels(self) -> list[Level]:
+        if (rule := self.plan.hypotheses.h4) is None:
+            return []
+        donors, levels = self.facts.cohorts[self.plan.primary].donors, []
+        for below, cap in zip([None, *rule.levels], rule.levels, strict=False):
+            found = self.compare(names.level_analysis(cap), cap=cap, draws=rule.bootstrap_draws)
+            # Samples are nested, so equal counts mean the same cells.
+            same = sum(donor.cells[str(cap)] == donor.cells.get(str(below)) for donor in donors)
+            levels.append(Level(**dict(found), unchanged_donors=same))
+        return levels
 
-def _arm_result(found: Predictions) -> ArmResult:
-    auc = auc_with_interval(found.scores, found.labels)
-    brier = brier_score(found.probabilities, found.labels)
-    return ArmResult(auc=auc.estimate, ci95=auc.ci95, brier=brier)
+    def stratum(self, facts: StratumFacts) -> Comparison | None:
+        analysis = names.stratum_analysis(facts.kind, facts.name)
+        return self.compare(analysis, cells=facts.cells) if analysis in self.analyses else None
 
-
-def _levels(
-    plan: Plan, cohort: CohortFacts, analyses: dict[str, dict[str, Predictions]]
-) -> list[Level]:
-    if (rule := plan.hypotheses.h4) is None:
-        return []
-    levels = []
-    for below, cap in zip([None, *rule.levels], rule.levels, strict=False):
-        arms = analyses[level_analysis(cap)]
-        found = _compare(arms, cohort, cap, rule.bootstrap_draws, plan.seed)
-        # Samples are nested, so equal counts mean the same cells.
-        same = sum(donor.cells[str(cap)] == donor.cells.get(str(below)) for donor in cohort.donors)
-        levels.append(Level(**dict(found), unchanged_donors=same))
-    return levels
+    def adjusted_gains(self) -> dict[str, Gain]:
+        if adjusted_arm(BASELINE) not in self.facts.controls:
+            return {}
+        arms = {arm: self.analyses[PRIMARY][adjusted_arm(arm)] for arm in self.main_arms}
+        return gains_over_baseline(arms, draws=self.plan.bootstrap_draws, seed=self.plan.seed)
 
 
 def _curves(found: Predictions) -> Curves:
-    labels, scores, probabilities = found
+    labels, scores, probabilities, _ = found
     false, true = roc_curve(scores, labels)
     bins = min(_MOST_BINS, max(2, isqrt(len(labels) // 2)))
     return Curves(

@@ -21,13 +21,6 @@ class Bootstrap:
     p_greater: float | None  # share of draws at or under 0, counting the observed value as one
 
 
-def paired_bootstrap(
-    first: Floats, second: Floats, labels: Bools, *, draws: int, seed: int
-) -> Bootstrap:
-    aucs = resampled_aucs([first, second], labels, draws, seed)
-    return bootstrap_difference(aucs[0], aucs[1], labels)
-
-
 def bootstrap_difference(first: Floats, second: Floats, labels: Bools) -> Bootstrap:
     """From two rows of `resampled_aucs`."""
     differences = np.round(first - second, 12)

@@ -12,7 +12,7 @@ from capsule.stats.roc import by_class, half_points
 
 Interval = tuple[float, float]
 
-_Z95 = NormalDist().inv_cdf(0.975)
+Z95 = NormalDist().inv_cdf(0.975)
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,6 @@ def _estimate(cases: Ints, controls: Ints, lowest: float) -> Estimate:
     if min(len(cases), len(controls)) < 2:
         return Estimate(estimate, None, None)
     variance = sum(float(group.var(ddof=1)) * len(group) for group in (cases, controls)) / pairs**2
-    reach = _Z95 * math.sqrt(variance)
+    reach = Z95 * math.sqrt(variance)
     interval = (max(lowest, estimate - reach), min(1.0, estimate + reach))
     return Estimate(estimate, variance, interval if variance else None)

@@ -1,83 +1,96 @@
 """Many L2 logistic regressions at once, by Newton's method with conjugate gradients.
 
-The problems of a fold share one design and differ in their donors' weights, so every step is a
-matrix product. In the design's principal axes the Hessian is close to its diagonal, which then
-serves as the preconditioner.
+The problems of a fold share one design and differ in their donors' labels and weights, so every
+step is a matrix product. In the design's principal axes the Hessian is close to its diagonal,
+which then serves as the preconditioner.
 """
 
-import numpy as np
-from scipy.special import expit
+from typing import NamedTuple
 
-from capsule.arrays import Bools, Floats
+import numpy as np
+
+from capsule.arrays import Floats
 
 _MOST_STEPS = 200
-_SETTLED = 1e-7  # the largest change in any log-odds that still counts as converged
-_STEP_ACCURACY = 1e-4  # of the squared residual, relative to its start
-_TINY = 1e-300
+# How far conjugate gradients cut the squared residual of a step, in float32 and in float64.
+_STEP_ACCURACY = {4: 1e-2, 8: 1e-4}
+_LARGEST_EXPONENT = 40  # squared odds must fit in float32
 
 
-def principal_design(train: Floats, test: Floats) -> tuple[Floats, Floats]:
-    """Rotate centred (folds, rows, features) into the training rows' span, and add an intercept.
-
-    The L2 penalty ignores rotation, so fitted log-odds are unchanged.
-    """
-    if train.shape[2] <= train.shape[1]:
-        _, axes = np.linalg.eigh(train.mT @ train)
-    else:
-        values, vectors = np.linalg.eigh(train @ train.mT)
-        spanned = values > 1e-13 * values[:, -1:]
-        axes = train.mT @ (vectors / np.sqrt(np.where(spanned, values, np.inf))[:, None])
-
-    def design(rows: Floats) -> Floats:
-        return np.pad(rows @ axes, ((0, 0), (0, 0), (0, 1)), constant_values=1)
-
-    return design(train), design(test)
+class Fit(NamedTuple):
+    coefficients: Floats  # (folds, problems, columns)
+    error: Floats  # (folds, problems): the last step's root mean square, in log-odds
 
 
-def log_loss(log_odds: Floats, labels: Bools) -> Floats:
-    against = np.where(labels, -log_odds, log_odds)
-    loss: Floats = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
-    return loss
+def log_loss(against: Floats) -> Floats:
+    """`against` is the log-odds of the wrong class."""
+    return _odds_and_loss(against)[1]
 
 
-def fit_logistic(design: Floats, labels: Bools, weights: Floats, start: Floats) -> Floats:
+def fit_logistic(
+    design: Floats,
+    signs: Floats,
+    weights: Floats,
+    start: Floats,
+    *,
+    tolerance: float,
+    steps: int = _MOST_STEPS,
+) -> Fit:
     """Minimise Σ weight × log-loss + ½‖coefficients‖², leaving the last column unpenalised.
 
-    `design` is (folds, rows, columns), `labels` (folds, 1, rows), `weights` (folds, problems,
-    rows), and `start` and the result (folds, problems, columns). scikit-learn's C is a factor of
-    the weights.
+    `design` is (folds, rows, columns), and its type sets the precision. `signs` (−1 for a case,
+    else 1) and `weights` are (folds, problems, rows). scikit-learn's C is a factor of the weights.
+    A problem stops once its error is under `tolerance`, or rounding allows no more progress; the
+    error is infinite if `steps` run out first.
     """
-    penalised = np.append(np.ones(design.shape[2] - 1), 0)
-    squares, sign = design**2, np.where(labels, -1.0, 1.0)
+    precision = np.finfo(design.dtype)
+    penalised = np.append(np.ones(design.shape[2] - 1), 0).astype(design.dtype)
+    squares, pull = design**2, weights * signs
 
-    def objective(coefficients: Floats, log_odds: Floats) -> Floats:
-        loss = _dot(weights, log_loss(log_odds, labels))
-        return loss + _dot(coefficients, coefficients * penalised) / 2
+    def evaluate(coefficients: Floats, against: Floats) -> tuple[Floats, Floats]:
+        odds, loss = _odds_and_loss(against)
+        return odds, _dot(weights, loss) + _dot(coefficients, coefficients * penalised) / 2
 
-    coefficients, log_odds = start, start @ design.mT
-    value = objective(coefficients, log_odds)
-    for _ in range(_MOST_STEPS):
-        miss = expit(sign * log_odds)  # the chance of the wrong class; 1 − p would lose digits
-        gradient = (weights * sign * miss) @ design + coefficients * penalised
-        curvature = weights * miss * (1 - miss)
-        step = _solve(design, curvature, penalised, curvature @ squares + penalised, -gradient)
-        shift = step @ design.mT
-        settled = np.abs(shift).max(axis=2, keepdims=True) < _SETTLED
-        # With huge unscaled features, rounding stops progress before the log-odds settle.
-        if (settled | (-_dot(gradient, step) < 1e-16 * value)).all():
-            return coefficients + step
-        length = np.ones_like(value)
+    coefficients, against = start, start @ design.mT * signs
+    odds, value = evaluate(coefficients, against)
+    for taken in range(1, steps + 1):
+        hit = 1 / (1 + odds)
+        miss = odds * hit  # 1 − hit would lose digits
+        downhill = -(pull * miss) @ design - coefficients * penalised
+        curvature = weights * miss * hit
+        step = _solve(design, curvature, penalised, curvature @ squares + penalised, downhill)
+        shift = step @ design.mT * signs
+        error = np.sqrt(np.vecdot(shift, shift) / design.shape[1])
+        stalled = _dot(downhill, step) < precision.eps**1.25 * value
+        unsettled = (error > tolerance) & ~stalled[..., 0]
+        if not unsettled.any():
+            return Fit(coefficients + step, error)
         while True:  # halve the steps that overshoot
-            trial = objective(coefficients + length * step, log_odds + length * shift)
-            if not (worse := trial > value * (1 + 1e-12)).any():
+            moved, moved_against = coefficients + step, against + shift
+            odds, trial = evaluate(moved, moved_against)
+            if not (worse := (trial > value * (1 + 100 * precision.eps))[..., 0]).any():
                 break
-            length[worse] /= 2
-        coefficients, log_odds, value = (
-            coefficients + length * step,
-            log_odds + length * shift,
-            trial,
-        )
-    raise ArithmeticError("logistic regression did not converge")
+            step[worse] /= 2
+            shift[worse] /= 2
+        coefficients, against, value = moved, moved_against, trial
+        folds, problems = unsettled.any(axis=1), unsettled.any(axis=0)
+        if folds.mean() * problems.mean() < 0.7:  # go on without the rest
+            rest = np.ix_(folds, problems)
+            coefficients[rest], error[rest] = fit_logistic(
+                design[folds],
+                signs[rest],
+                weights[rest],
+                coefficients[rest],
+                tolerance=tolerance,
+                steps=steps - taken,
+            )
+            return Fit(coefficients, error)
+    return Fit(coefficients, np.full(start.shape[:2], np.inf))
+
+
+def _odds_and_loss(against: Floats) -> tuple[Floats, Floats]:
+    odds = np.exp(against.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+    return odds, np.maximum(np.log1p(odds), against)
 
 
 def _dot(first: Floats, second: Floats) -> Floats:
@@ -89,19 +102,25 @@ def _solve(
     design: Floats, curvature: Floats, penalised: Floats, diagonal: Floats, target: Floats
 ) -> Floats:
     """Roughly solve Hessian × step = target for every problem."""
-    diagonal = diagonal + _TINY
+    tiny = np.finfo(design.dtype).tiny
+    inverse = 1 / (diagonal + tiny)
     step, residual = np.zeros_like(target), target.copy()
-    direction = residual / diagonal
+    direction = residual * inverse
     size = _dot(residual, direction)
-    enough = _STEP_ACCURACY * size
+    enough = _STEP_ACCURACY[design.itemsize] * size
     for _ in range(4 * design.shape[2]):
         if not (unsolved := size > enough).any():
             break
-        image = ((direction @ design.mT) * curvature) @ design + direction * penalised
-        length = unsolved * size / (_dot(direction, image) + _TINY)
+        image = direction @ design.mT
+        image *= curvature
+        image = image @ design
+        image += direction * penalised
+        length = unsolved * size / (_dot(direction, image) + tiny)
         step += length * direction
-        residual -= length * image
-        scaled = residual / diagonal
+        image *= length
+        residual -= image
+        scaled = residual * inverse
         size, previous = _dot(residual, scaled), size
-        direction = scaled + unsolved * size / (previous + _TINY) * direction
+        direction *= unsolved * size / (previous + tiny)
+        direction += scaled
     return step

@@ -4,7 +4,7 @@ import numpy as np
 import scanpy
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
@@ -47,3 +47,26 @@ def nested_scores(
 
     c = min(sorted(grid), key=loss) if len(grid) > 1 else grid[0]
     return c, model(c).fit(train, labels).decision_function(test)
+
+
+def leave_pair_out(features, labels, grid):
+    """The pair matrix, and the AUC without each donor. `features` is (folds, donors, features)."""
+    donors = len(labels)
+    distance = np.zeros((donors, donors))  # of the row's donor, fitted without the column's
+    for i, values in enumerate(np.broadcast_to(features, (donors, *features.shape[1:]))):
+        rest = np.arange(donors) != i
+        c, _ = nested_scores(values[rest], labels[rest], values[[i]], grid)
+        scaled = StandardScaler().fit(values[rest]).transform(values)
+        model = LogisticRegression(
+            C=c, class_weight="balanced", solver="newton-cholesky", tol=1e-10
+        )
+        for j in np.flatnonzero(rest):
+            used = rest & (np.arange(donors) != j)
+            model.fit(scaled[used], labels[used])
+            distance[i, j] = model.decision_function(scaled[[i]])[0] / np.linalg.norm(model.coef_)
+    cases, controls = np.flatnonzero(labels), np.flatnonzero(~labels)
+    pairs = np.array([[distance[i, j] > distance[j, i] for j in controls] for i in cases], float)
+    without = [
+        roc_auc_score(np.delete(labels, j), np.delete(distance[:, j], j)) for j in range(donors)
+    ]
+    return pairs, np.array(without)

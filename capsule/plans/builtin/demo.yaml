@@ -32,6 +32,8 @@ cohorts:
 models:
   - ref: untrained:geneformer-toy
 
+permutation: {draws: 200}
+
 hypotheses:
   H1: {min_auc: 0.75, min_gain: 0.05, alpha: 0.05}
   H4: {levels: [25, 50, 100], max_span: 0.05}

@@ -1,4 +1,4 @@
-"""Figure 3: ROC curves, the gain over the baseline, and each donor's probability."""
+"""Figure 3: ROC curves, the gain over the baseline, each donor's probability and the null."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,7 +18,9 @@ def draw(results: Results, plan: Plan) -> Figure:
     left, right = top.subplots(1, 2, width_ratios=[1, 1.05])
     _roc(left, results)
     _gains(right, results, plan)
-    _probabilities(bottom.subplots(), results)
+    left, right = bottom.subplots(1, 2, width_ratios=[1.2, 1])
+    _probabilities(left, results)
+    _null(right, results)
     return figure
 
 
@@ -35,31 +37,34 @@ def _gains(axes: Axes, results: Results, plan: Plan) -> None:
     if not gains:
         style.explain_absence(axes, "No model was run.")
         return
-    rows = [style.ForestRow(arm, gain.delta, gain.bootstrap_ci95) for arm, gain in gains.items()]
+    rows = [style.ForestRow(arm, gain.delta, gain.ci95) for arm, gain in gains.items()]
     style.forest(axes, results, rows)
-    axes.axvline(0, **style.GUIDE)
-    if plan.hypotheses.h1:
-        axes.axvline(plan.hypotheses.h1.min_gain, **style.THRESHOLD)
-    axes.margins(x=0.12)
-    axes.locator_params(axis="x", nbins=5)
-    axes.set_xlabel("AUC minus the baseline's")
+    style.gain_axis(axes, plan)
 
 
 def _probabilities(axes: Axes, results: Results) -> None:
-    jitter = np.random.default_rng(0)
     for row, (arm, curves) in enumerate(results.curves.items()):
-        colour = style.look(results, arm)["color"]
-        for values, offset, filling in (
-            (curves.case_probabilities, -0.2, colour),
-            (curves.control_probabilities, 0.2, "none"),
-        ):
-            heights = row + offset + jitter.uniform(-0.08, 0.08, len(values))
-            axes.scatter(values, heights, 13, facecolors=filling, edgecolors=colour, linewidths=0.6)
-        if row:
-            axes.axhline(row - 0.5, color="#dddddd", linewidth=0.6)
+        style.donor_strips(
+            axes, results, arm, row, curves.case_probabilities, curves.control_probabilities
+        )
     style.label_rows(axes, list(results.curves))
     axes.set(
-        title="c  Held-out probability a donor",
-        xlabel="Probability of being a case (filled: cases; hollow: controls)",
-        xlim=(-0.02, 1.02),
+        title="c  Held-out probabilities", xlabel="Probability of being a case", xlim=(-0.02, 1.02)
     )
+
+
+def _null(axes: Axes, results: Results) -> None:
+    axes.set_title("d  Shuffled labels")
+    if results.permutation is None:
+        style.explain_absence(axes, "The plan has no permutations.")
+        return
+    for row, (arm, null) in enumerate(results.permutation.arms.items()):
+        look, counts = style.look(results, arm), np.array(null.histogram)
+        edges, floor = np.linspace(0, 1, len(counts) + 1), row + 0.4
+        heights = floor - 0.75 * counts / counts.max()
+        axes.stairs(heights, edges, baseline=floor, fill=True, color=look["color"], alpha=0.4)
+        axes.vlines(null.observed, row - 0.2, floor, look["color"])
+        axes.plot(null.observed, row - 0.2, **look)
+        axes.axhline(floor, **style.RULE)
+    style.label_rows(axes, [""] * len(results.permutation.arms))
+    axes.set(xlabel="Pooled AUC", xlim=(-0.03, 1.03))

@@ -30,7 +30,7 @@ def _levels(axes: Axes, results: Results) -> None:
         colour = style.look(results, arm)["color"]
         axes.plot(positions, [gain.delta for gain in gains], color=colour, linewidth=0.6)
         for position, gain in zip(positions, gains, strict=True):
-            row = style.ForestRow(arm, gain.delta, gain.bootstrap_ci95)
+            row = style.ForestRow(arm, gain.delta, gain.ci95)
             style.mark(axes, results, row, position, upright=True)
     axes.axhline(0, **style.GUIDE)
     axes.set_xticks(range(len(levels)), [level.cap for level in levels])

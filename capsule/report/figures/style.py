@@ -4,10 +4,12 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from capsule.plans.schema import Plan
 from capsule.results.records import Results
 from capsule.stats.delong import Interval
 
@@ -29,6 +31,8 @@ SETTINGS: dict[Any, Any] = {
     "pdf.fonttype": 42,
 }
 GUIDE: dict[str, Any] = {"color": "#999999", "linewidth": 0.7, "zorder": 0}
+RULE: dict[str, Any] = {"color": "#dddddd", "linewidth": 0.6, "zorder": 0}
+WARNING_COLOUR = "#9a3b00"
 THRESHOLD: dict[str, Any] = {"color": "#000000", "linewidth": 0.7, "linestyle": "--", "zorder": 0}
 
 _WIDTH_INCHES = 6.85
@@ -46,6 +50,10 @@ class ForestRow(NamedTuple):
 
 
 def look(results: Results, arm: str) -> dict[str, Any]:
+    """A control is black, unless it belongs to a main arm and so takes that arm's colour."""
+    if arm not in results.primary.arms:
+        owner = results.controls[arm].of
+        return {"color": look(results, owner)["color"] if owner else "#000000", "marker": "|"}
     index = list(results.primary.arms).index(arm)
     return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
 
@@ -70,7 +78,7 @@ def new_figure(results: Results, inches: float, *, legend: bool) -> Figure:
         keys = [Line2D([], [], **look(results, arm)) for arm in arms]
         figure.legend(keys, names, loc="outside lower center", ncols=2)
     if marks := results.marks:
-        figure.suptitle(" · ".join(marks), x=0.995, ha="right", fontsize=7, color="#9a3b00")
+        figure.suptitle(" · ".join(marks), x=0.995, ha="right", fontsize=7, color=WARNING_COLOUR)
     return figure
 
 
@@ -94,6 +102,32 @@ def mark(axes: Axes, results: Results, row: ForestRow, position: float, *, uprig
         axes.plot(*([position] * 2, row.ci95)[::order], color=style["color"])
     filling = style["color"] if row.ci95 else "white"
     axes.plot(*([position], [row.estimate])[::order], markerfacecolor=filling, **style)
+
+
+def donor_strips(
+    axes: Axes,
+    results: Results,
+    arm: str,
+    row: int,
+    cases: Sequence[float],
+    controls: Sequence[float],
+) -> None:
+    """One point a donor: cases filled, and controls hollow below them."""
+    jitter, colour = np.random.default_rng(row), look(results, arm)["color"]
+    for values, offset, filling in ((cases, -0.2, colour), (controls, 0.2, "none")):
+        heights = row + offset + jitter.uniform(-0.08, 0.08, len(values))
+        axes.scatter(values, heights, 13, facecolors=filling, edgecolors=colour, linewidths=0.6)
+    if row:
+        axes.axhline(row - 0.5, **RULE)
+
+
+def gain_axis(axes: Axes, plan: Plan) -> None:
+    axes.axvline(0, **GUIDE)
+    if plan.hypotheses.h1:
+        axes.axvline(plan.hypotheses.h1.min_gain, **THRESHOLD)
+    axes.margins(x=0.12)
+    axes.locator_params(axis="x", nbins=4)
+    axes.set_xlabel("AUC minus the baseline's")
 
 
 def unit_square(axes: Axes, title: str, xlabel: str, ylabel: str) -> None:

@@ -1,0 +1,46 @@
+"""How often do shuffled labels do as well?"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from capsule.arrays import Ints
+from capsule.cohorts.covariates import usual_group
+from capsule.cohorts.selection import Selection
+from capsule.evidence.nulls import Null
+from capsule.evidence.scores import Scores
+from capsule.plans.schema import PermutationPlan
+from capsule.progress import progress
+from capsule.stats.classifier import NestedClassifier
+from capsule.stats.permutation import null_aucs, shuffled
+from capsule.stats.roc import auc
+
+
+def shuffling_groups(cells: Selection, plan: PermutationPlan) -> Ints:
+    """A number for each donor. Labels move only between donors with the same one."""
+    if plan.within is None:
+        return np.zeros(len(cells.donors), int)
+    source = cells.cohort.counts.source
+    source.column(plan.within, "permutation.within")
+    return np.asarray(pd.factorize(usual_group(source, plan.within, cells.cells))[0])
+
+
+def permutation_null(
+    observed: Scores, groups: Ints, classifier: NestedClassifier, plan: PermutationPlan
+) -> Null:
+    """`observed` holds the arms to test, as `classifier` scored them."""
+    labels = np.array([donor.label for donor in observed.donors])
+    labellings = shuffled(labels, groups, plan.draws_for(len(labels)), plan.seed)
+    simplified = None if plan.c is None else replace(classifier, c_grid=[plan.c])
+    actual, draws = {}, {}
+    with progress("Permuting labels", len(observed.arms) * len(labels)) as advance:
+        for arm, found in observed.arms.items():
+            assert found.features is not None
+            scores = found.scores
+            if simplified:  # the test is exact only if the real labels get the same classifier
+                scores = simplified.cross_validate(found.features, labels, observed.training).scores
+            actual[arm] = auc(scores.ravel(), labels)
+            draws[arm] = null_aucs(simplified or classifier, found.features, labellings, advance)
+    movable = sum(len(set(labels[groups == group])) > 1 for group in groups)
+    return Null(actual, draws, movable)

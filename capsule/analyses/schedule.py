@@ -1,0 +1,59 @@
+"""Which analyses a plan runs, on which cells and with which classifier."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from capsule.analyses.controls import Controls
+from capsule.analyses.leave_one_out import calibrated, features_of, pooled
+from capsule.analyses.null import permutation_null
+from capsule.analyses.transfer import transfer
+from capsule.arrays import Ints
+from capsule.cohorts.samples import Samples
+from capsule.cohorts.selection import Selection
+from capsule.evidence import scores as names
+from capsule.evidence.nulls import Null
+from capsule.evidence.scores import PRIMARY, REGISTERED, Scores
+from capsule.features.arm import MainArm
+from capsule.plans.schema import Plan
+from capsule.stats.classifier import NestedClassifier
+
+
+def analyse(
+    plan: Plan, arms: Sequence[MainArm], controls: Controls, samples: Samples
+) -> dict[str, Scores]:
+    classifier, main = _classifier(plan, PRIMARY), samples.main
+
+    def again(cells: Selection) -> Scores:
+        return calibrated(features_of(arms, cells), cells, classifier)
+
+    features = features_of(arms, main)
+    primary = calibrated({**features, **controls.features(main, features)}, main, classifier)
+    analyses = {PRIMARY: primary}
+    if plan.has_registered:
+        analyses[REGISTERED] = pooled(features, main, _classifier(plan, REGISTERED))
+    for cap, cells in samples.levels.items():
+        found = primary.only(features) if cells is main else again(cells)
+        analyses[names.level_analysis(cap)] = found
+    if rule := plan.hypotheses.h5:
+        for cells in samples.external:
+            found = transfer(arms, main, cells, replace(classifier, c_grid=[rule.c]))
+            analyses[names.transfer_analysis(cells.cohort.name)] = found
+    # There can be hundreds of these, so their features are not kept.
+    for stratum in samples.strata:
+        if stratum.cells:
+            name = names.stratum_analysis(stratum.facts.kind, stratum.facts.name)
+            analyses[name] = again(stratum.cells).without_features()
+    for seed, cells in samples.resampled.items():
+        analyses[names.seed_analysis(seed)] = again(cells).without_features()
+    return analyses
+
+
+def permute(plan: Plan, arms: Sequence[MainArm], analyses: dict[str, Scores], groups: Ints) -> Null:
+    analysis = plan.permutation.analysis
+    observed = analyses[analysis].only(arm.name for arm in arms)
+    return permutation_null(observed, groups, _classifier(plan, analysis), plan.permutation)
+
+
+def _classifier(plan: Plan, analysis: str) -> NestedClassifier:
+    classifier = NestedClassifier(**dict(plan.classifier), seed=plan.seed)
+    return replace(classifier, balanced=False) if analysis == REGISTERED else classifier

@@ -1,0 +1,40 @@
+"""Every selection of cells that a plan analyses."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from capsule.cohorts.cohort import Cohort
+from capsule.cohorts.selection import Selection, at_cap
+from capsule.cohorts.strata import Stratum, split_into_strata
+from capsule.plans.schema import Cap, Plan
+
+
+@dataclass(frozen=True)
+class Samples:
+    main: Selection
+    levels: dict[Cap, Selection]  # one of them may be `main`
+    strata: list[Stratum]
+    resampled: dict[int, Selection]  # by seed
+    external: list[Selection]
+
+    def by_cohort(self) -> list[list[Selection]]:
+        """In groups whose cells can be read in one pass."""
+        within = [stratum.cells for stratum in self.strata if stratum.cells]
+        primary = [self.main, *self.levels.values(), *within]
+        return [primary, *([cells] for cells in (*self.resampled.values(), *self.external))]
+
+
+def draw_samples(
+    plan: Plan, primary: Cohort, resampled: Mapping[int, Cohort], external: Sequence[Cohort]
+) -> Samples:
+    main = at_cap(primary, plan.cells)
+    return Samples(
+        main=main,
+        levels={cap: main if cap == plan.cells else at_cap(primary, cap) for cap in plan.levels},
+        strata=list(split_into_strata(main, plan.strata)),
+        resampled={
+            seed: Selection(f"seed {seed}", cohort, cohort.within(plan.cells))
+            for seed, cohort in resampled.items()
+        },
+        external=[at_cap(cohort, plan.cells) for cohort in external],
+    )

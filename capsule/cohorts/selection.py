@@ -1,0 +1,39 @@
+"""The cells that one analysis uses: a sample at some cap, or the part of it in one stratum."""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from capsule.arrays import Floats, Ints
+from capsule.cohorts.cohort import Cohort
+from capsule.plans.schema import Cap
+
+
+class Selection:
+    """Rising `positions` in a cohort's cells. Its donors are those that have a cell there."""
+
+    def __init__(self, name: str, cohort: Cohort, positions: Ints) -> None:
+        self.name, self.cohort, self.positions = name, cohort, positions
+        self._members, self.cells_a_donor = np.unique(
+            cohort.donor_of[positions], return_counts=True
+        )
+        self.donors = [cohort.donors[member] for member in self._members]
+        self.labels = cohort.labels[self._members]
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        return self.cohort.cells.iloc[self.positions]
+
+    def donor_of(self, positions: Ints) -> Ints:
+        return np.searchsorted(self._members, self.cohort.donor_of[positions])
+
+    def sum_by_donor(self, positions: Ints, values: Floats | csr_array) -> Floats:
+        """(cells, features) to (donors, features), in float64, over the cells that are selected."""
+        inside = np.flatnonzero(np.isin(positions, self.positions))
+        entries = np.ones(len(inside)), (self.donor_of(positions[inside]), inside)
+        sums = csr_array(entries, shape=(len(self.donors), len(positions))) @ values
+        return np.asarray(sums.toarray() if isinstance(sums, csr_array) else sums)
+
+
+def at_cap(cohort: Cohort, cap: Cap) -> Selection:
+    return Selection(f"{cap} cells a donor", cohort, cohort.within(cap))
