@@ -12,10 +12,11 @@ _TABLES = {}
 def race(benchmark, request):
     """Times our code, then each peer on the same input, and records the ratios.
 
-    Returns our result and the peers', so that the benchmark can check that they agree.
+    Returns our result and the peers', so that the benchmark can check that they agree. A peer
+    may do only `peer_share` of the job.
     """
 
-    def run(ours, peers, *, rounds=3, peer_rounds=1, items=None):
+    def run(ours, peers, *, rounds=3, peer_rounds=1, peer_share=1, items=None):
         result = benchmark.pedantic(ours, rounds=rounds)
         seconds = benchmark.stats["median"]
         benchmark.extra_info["seconds"] = round(seconds, 4)
@@ -28,7 +29,7 @@ def race(benchmark, request):
                 started = time.perf_counter()
                 answers[name] = peer()
                 taken.append(time.perf_counter() - started)
-            benchmark.extra_info[f"times {name}"] = round(min(taken) / seconds, 2)
+            benchmark.extra_info[f"times {name}"] = round(min(taken) / peer_share / seconds, 2)
         return result, answers
 
     yield run

@@ -1,4 +1,7 @@
-"""Baseline, classifier and bootstrap against scanpy and scikit-learn."""
+"""Baseline, classifier, nulls and bootstrap against scanpy and scikit-learn."""
+
+import tracemalloc
+from dataclasses import replace
 
 import anndata
 import numpy as np
@@ -6,17 +9,18 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+import capsule
 from capsule.cohorts.selection import at_cap
 from capsule.cohorts.simulation import simulate
 from capsule.features.baseline import Baseline
-from capsule.plans.schema import BaselinePlan, ClassifierPlan, Simulation
+from capsule.plans.schema import BaselinePlan, Simulation
 from capsule.stats.bootstrap import bootstrap_difference, resampled_aucs
-from capsule.stats.classifier import NestedClassifier
+from capsule.stats.classifier import all_but_one
+from capsule.stats.permutation import null_aucs, shuffled
 from tests.builders import opened
 from tests.oracles.baseline import fold_features, log_cpm, nested_scores
+from tests.oracles.calibration import CLASSIFIER
 from tests.oracles.statistics import resampled_donors
-
-CLASSIFIER = NestedClassifier(**dict(ClassifierPlan()), seed=42)
 
 
 @pytest.mark.parametrize(
@@ -45,23 +49,66 @@ def test_baseline(race, tmp_path, cases, controls, cells, genes):
     assert np.median(np.abs(cosines).min(axis=1)) > 0.999
 
 
+def arm(donors, features):
+    """Three cases to a control. Wide features are correlated, as embeddings are."""
+    random, labels = np.random.default_rng(0), np.arange(donors) % 4 > 0
+    values = random.normal(size=(donors, features)) + labels[:, None] * 2 / features**0.5
+    if features > 100:
+        values = (
+            values / np.arange(1, features + 1) ** 0.5 @ random.normal(size=(features, features))
+        )
+    return values, labels
+
+
+def scikit_learn(values, labels, grid):
+    folds = all_but_one(labels)
+    return [nested_scores(values[f], labels[f], values[~f], grid, tol=1e-4)[1] for f in folds]
+
+
 @pytest.mark.parametrize(("donors", "features"), [(23, 50), (97, 50), (97, 768), (300, 50)])
 def test_nested_classifier(race, donors, features):
-    random = np.random.default_rng(0)
-    labels = np.arange(donors) % 4 > 0
-    values = random.normal(size=(donors, features)) + labels[:, None] * 2 / features**0.5
-    training = ~np.eye(donors, dtype=bool)
-
-    def peer():
-        grid = CLASSIFIER.c_grid
-        return [
-            nested_scores(values[f], labels[f], values[~f], grid, tol=1e-4)[1] for f in training
-        ]
-
+    values, labels = arm(donors, features)
     found, theirs = race(
-        lambda: CLASSIFIER.cross_validate(values[None], labels, training), {"scikit-learn": peer}
+        lambda: CLASSIFIER.cross_validate(values[None], labels, all_but_one(labels)),
+        {"scikit-learn": lambda: scikit_learn(values, labels, CLASSIFIER.c_grid)},
     )
     assert np.median(np.abs(found.scores - theirs["scikit-learn"])) < 0.02
+
+
+@pytest.mark.parametrize("features", [50, 768])
+@pytest.mark.parametrize("kind", ["simplified", "matched"])
+def test_null(race, kind, features):
+    """1,000 permutations of 97 donors. The peer is timed on the first few."""
+    values, labels = arm(97, features)
+    grid, few = ([1], 20) if kind == "simplified" else (CLASSIFIER.c_grid, 2)
+    labellings = shuffled(labels, np.zeros(97, int), 1_000, 0)
+
+    def peer():
+        return [roc_auc_score(y, scikit_learn(values, y, grid)) for y in labellings[:few]]
+
+    found, theirs = race(
+        lambda: null_aucs(replace(CLASSIFIER, c_grid=grid), values[None], labellings),
+        {"scikit-learn": peer},
+        rounds=3 if kind == "simplified" else 1,
+        peer_share=few / 1_000,
+    )
+    assert found[:few] == pytest.approx(theirs["scikit-learn"], abs=0.005)
+
+
+@pytest.mark.parametrize("donors", [23, 97, 1_000])
+def test_compare_representations(race, benchmark, donors):
+    """Two arms, of 50 and 768 features."""
+    (narrow, labels), (wide, _) = arm(donors, 50), arm(donors, 768)
+    tracemalloc.start()
+    capsule.compare_representations({"a": narrow, "b": wide}, labels)
+    benchmark.extra_info["peak MB"] = tracemalloc.get_traced_memory()[1] >> 20
+    tracemalloc.stop()
+    found, _ = race(
+        lambda: capsule.compare_representations({"a": narrow, "b": wide}, labels), {}, rounds=1
+    )
+    assert found.auc["a"].estimate == pytest.approx(
+        roc_auc_score(labels, found.scores["a"]), abs=0.1
+    )
 
 
 @pytest.mark.parametrize("donors", [23, 97, 1000])

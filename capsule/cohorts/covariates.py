@@ -78,8 +78,9 @@ def _check_shared(source: Source, name: str, shares: pd.DataFrame) -> None:
     if alone.sum() > max(5, len(shares) / 2):
         matches = {text: _NUMBER.fullmatch(folded(text)) for text in shares.columns if text}
         of_each_form = {match[2] if match else "text": text for text, match in matches.items()}
+        examples = listed(of_each_form.values(), 4)
         raise InputError(
             f"{source.name}: the covariate '{name}' holds neither numbers in one unit nor groups "
-            f"that donors share. Its values include {listed(of_each_form.values(), 4)}. Write them as plain "
+            f"that donors share. Its values include {examples}. Write them as plain "
             "numbers, or remove the column from 'covariates'."
         )
