@@ -70,10 +70,11 @@ fi
 [ $# = 0 ] && set -- run
 venv=$root/.venv
 case $1 in
-    compare | lock | --help)
+    compare | lock | report | verify | --help)
         is_fresh "$venv" "$variant" || { venv=$root/.venv-light; variant=light; } ;;
-    run | test)
-        install_system_libraries ;;
+esac
+case $1 in
+    report | run | test) install_system_libraries ;;
 esac
 build "$venv" "$variant"
 

@@ -1,6 +1,5 @@
 """Do the intervals cover, and the tests keep their size? See docs/calibration.md."""
 
-import numpy as np
 import pytest
 from joblib import Parallel, delayed
 from scipy.stats import norm
@@ -14,7 +13,7 @@ from capsule.stats.power import Power, Thresholds, assumed_noise
 from tests.builders import opened
 from tests.oracles.calibration import Setting, Shuffled, could_be_within, trials
 
-SEED = 2027  # the method was settled on other seeds
+SEED = 2028  # the method was settled on other seeds
 ROWS = {  # each with its number of cohorts, and the coverage that it must reach
     "73/24, 0.5, 50": (Setting(73, 24, (0.5, 0.5), (50, 50)), 500, (0.93, 0.98)),
     "73/24, 0.8, 50": (Setting(73, 24, (0.8, 0.8), (50, 50)), 500, (0.93, 0.98)),
@@ -34,6 +33,7 @@ COLUMNS = {
         "bias",
         "pooled bias",
         "gain bias",
+        "width",
         "auc covered",
         "DeLong auc covered",
         "gain covered",
@@ -98,11 +98,10 @@ def test_a_lone_binary_feature(measured):
 def test_power(table):
     found = trials(Setting(73, 24, (0.87, 0.75), (50, 50)), 500, SEED, on_every_core)
     gain, spread = found["true gain"].mean(), found["gain bias"].std()
-    baseline = found["auc"] - found["gain"]
-    noise = assumed_noise(
-        (found["truth"] - gain).mean(), np.corrcoef(found["auc"], baseline)[0, 1], 50
-    )
-    power = Power(73, 24, (found["truth"] - gain).mean(), noise, Thresholds(0.75, 0.05, 0.05))
+    baseline = (found["truth"] - gain).mean()
+    correlation = found["bias"].corr(found["bias"] - found["gain bias"])
+    noise = assumed_noise(baseline, correlation, 50)
+    power = Power(73, 24, baseline, noise, Thresholds(0.75, 0.05, 0.05))
     passed = (found["auc"] > 0.75) & (found["gain"] >= 0.05) & found["two-sided"]
     rows = {
         "One-sided test": (found["one-sided"], (found["gain"] > norm.ppf(0.95) * spread).mean()),

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from capsule.errors import InputError
+from capsule.errors import InputError, MismatchError
 
 if TYPE_CHECKING:
     from capsule.comparison import compare
@@ -13,16 +13,21 @@ if TYPE_CHECKING:
     from capsule.representations import compare_representations
     from capsule.scaffold import init
     from capsule.study import run
+    from capsule.verification.rendering_again import render_report
+    from capsule.verification.verifying import verify
 
 __all__ = [
     "InputError",
+    "MismatchError",
     "compare",
     "compare_representations",
     "embed",
     "init",
     "lock",
     "power",
+    "render_report",
     "run",
+    "verify",
 ]
 
 # Imported on first use, so that each function pays only for the libraries that it needs.
@@ -33,7 +38,9 @@ _HOMES = {
     "init": "scaffold",
     "lock": "plans.locking",
     "power": "planning",
+    "render_report": "verification.rendering_again",
     "run": "study",
+    "verify": "verification.verifying",
 }
 
 

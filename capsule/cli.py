@@ -12,10 +12,10 @@ from typer import Argument, Option
 
 import capsule
 from capsule.choices import ASSUMED_BASELINE_AUC, ASSUMED_CORRELATION, Layer, Pooling, Precision
-from capsule.errors import InputError
+from capsule.errors import InputError, MismatchError
 from capsule.locations import output_is_lost
 
-_BAD_INPUT, _UNEXPECTED_OUTCOME = 2, 4
+_BAD_INPUT, _MISMATCH, _UNEXPECTED_OUTCOME = 2, 3, 4
 
 app = typer.Typer(
     help="Test whether a single-cell foundation model beats a plain baseline, by a locked plan.",
@@ -27,6 +27,12 @@ app = typer.Typer(
 
 Data = Annotated[Path, Argument(help="An .h5ad file with raw counts.")]
 DataFolder = Annotated[Path | None, Option(help="The folder that the plan's paths start from.")]
+OwnVerdicts = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Your own verdict tests. This runs their code.")
+]
+Strict = Annotated[
+    bool, Option("--strict", help="Exit 4 unless every outcome is the expected one.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Workers = Annotated[int | None, Option(min=1, help="CPU cores to embed on. [default: all]")]
@@ -41,9 +47,8 @@ def run(
     data: DataFolder = None,
     device: Device = "auto",
     workers: Workers = None,
-    strict: Annotated[
-        bool, Option("--strict", help="Exit 4 unless every outcome is the expected one.")
-    ] = False,
+    verdicts: OwnVerdicts = None,
+    strict: Strict = False,
 ) -> None:
     """Run a study, from raw counts to verdicts and report."""
     from capsule.terminal import show_run
@@ -51,13 +56,40 @@ def run(
     if plan is None:
         _say("No plan was named, so this runs 'demo' on simulated data.")
         _say("For a study of your own data, write a plan with 'capsule init'.")
-    finished = capsule.run(plan or "demo", out=out, data=data, device=device, workers=workers)
+    finished = capsule.run(
+        plan or "demo", out=out, data=data, device=device, workers=workers, verdicts=verdicts
+    )
     show_run(finished)
     if out is None and output_is_lost():
         _say('Nothing is mounted at /out. To keep the results, add: -v "$PWD/out:/out"')
-    if strict and not finished.as_expected:
-        _say("--strict: not every outcome is the one that the plan expects.")
-        raise typer.Exit(_UNEXPECTED_OUTCOME)
+    _end(strict and not finished.as_expected)
+
+
+@app.command()
+def verify(
+    folder: Annotated[str, Argument(metavar="DIR", help="A run folder, or 'published'.")],
+    refit: Annotated[bool, Option("--refit", help="Also fit the classifiers again.")] = False,
+    verdicts: OwnVerdicts = None,
+    strict: Strict = False,
+    as_json: AsJson = False,
+) -> None:
+    """Derive a run's results and verdicts again from its evidence, and compare."""
+    verified = capsule.verify(folder, refit=refit, verdicts=verdicts)
+    if as_json:
+        print(json.dumps(verified.judged.model_dump(mode="json"), indent=2))
+        for line in verified.unchecked:
+            _say(line)
+    else:
+        from capsule.terminal import show_verification
+
+        show_verification(verified)
+    _end(strict and not verified.as_expected)
+
+
+@app.command()
+def report(folder: Annotated[Path, Argument(metavar="DIR", help="A run folder.")]) -> None:
+    """Verify a run folder, and render its figures and report again."""
+    print(f"Report: {capsule.render_report(folder)}")
 
 
 @app.command()
@@ -129,7 +161,7 @@ def power(
         float | None, Option(help=f"The baseline's assumed AUC. [default: {ASSUMED_BASELINE_AUC}]")
     ] = None,
     correlation: Annotated[
-        float | None, Option(help=f"Of the two arms' AUCs. [default: {ASSUMED_CORRELATION}]")
+        float | None, Option(help=f"Of the two AUCs' errors. [default: {ASSUMED_CORRELATION}]")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -196,6 +228,12 @@ def compare(
         show_comparison(compared)
 
 
+def _end(unexpected: bool) -> None:
+    if unexpected:
+        _say("--strict: not every outcome is the one that the plan expects.")
+        raise typer.Exit(_UNEXPECTED_OUTCOME)
+
+
 def _say(message: str) -> None:
     print(message, file=sys.stderr)
 
@@ -208,6 +246,9 @@ def main() -> None:
     except InputError as error:
         _say(f"Error: {error}")
         sys.exit(_BAD_INPUT)
+    except MismatchError as error:
+        _say(f"Mismatch: {error}")
+        sys.exit(_MISMATCH)
     except OSError as error:
         if error.errno is None:
             raise

@@ -1,6 +1,7 @@
-"""The two kinds of failure that are not bugs."""
+"""The kinds of failure that are not bugs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 
 class InputError(Exception):
@@ -9,6 +10,20 @@ class InputError(Exception):
 
 class UnavailableError(InputError):
     """Weights or data that cannot be had. A study goes on without them and says so."""
+
+
+class DamagedError(InputError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is missing or damaged. Name a whole folder from 'capsule run'.")
+        self.path = path
+
+
+class MismatchError(Exception):
+    """A run folder does not hold what it states. Each mismatch names its file."""
+
+    def __init__(self, folder: Path | str, mismatches: Sequence[str]) -> None:
+        super().__init__("\n  ".join([f"{folder} does not verify:", *mismatches]))
+        self.mismatches = list(mismatches)
 
 
 def listed(values: Iterable[object], limit: int = 12) -> str:

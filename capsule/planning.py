@@ -31,11 +31,12 @@ def power(
                 f"{folder} is a run folder, whose own donors and noise are used. To assume others, "
                 f"name its plan: {folder / 'plan.yaml'}."
             )
-        if found := Results.read(folder).power:
-            return found
+        if (results := Results.read(folder)).power:
+            return results.power
         raise InputError(
             f"No model ran in {folder}, so no gain was observed. For the power under assumed "
-            f"noise, name its plan: {folder / 'plan.yaml'}."
+            f"noise: capsule power {folder / 'plan.yaml'} --cases {results.primary.cases} "
+            f"--controls {results.primary.controls}"
         )
     baseline_auc = ASSUMED_BASELINE_AUC if baseline_auc is None else baseline_auc
     correlation = ASSUMED_CORRELATION if correlation is None else correlation

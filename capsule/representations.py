@@ -28,6 +28,8 @@ def compare_representations(
     features: Mapping[str, ArrayLike], labels: ArrayLike, *, seed: int = DEFAULT_SEED
 ) -> Representations:
     """Calibrated AUCs of (donors, features) arrays. `labels` is 1 for a case, else 0."""
+    if not isinstance(features, Mapping):
+        raise InputError("Name each array, as in compare_representations({'a': Xa}, labels).")
     given = np.asarray(labels)
     if given.ndim != 1 or not set(given.tolist()) <= {0, 1}:
         raise InputError("labels must be one value a donor: 1 for a case and 0 for a control.")

@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from capsule.analyses.landscape import landscape
 from capsule.analyses.schedule import analyse, permute
 from capsule.evidence import manifest
 from capsule.evidence.folder import assembled, check_destination
-from capsule.evidence.nulls import write_null
-from capsule.evidence.scores import write_scores
+from capsule.evidence.pseudonyms import pseudonymised, write_key
+from capsule.evidence.scores import PRIMARY
+from capsule.evidence.whole import Evidence
 from capsule.features.arm import MainArm
 from capsule.features.baseline import Baseline
 from capsule.inputs import open_inputs
 from capsule.judge.clauses import Verdict
-from capsule.judge.running import judge
+from capsule.judge.running import as_expected, check_own_tests, judge, write_verdicts
 from capsule.locations import cohort_places, results_folder
 from capsule.plans.loading import load_plan
 from capsule.plans.locking import checked_lock
@@ -40,8 +42,8 @@ class Run:
 
     @property
     def as_expected(self) -> bool:
-        rules = self.plan.hypotheses.rules
-        return all(verdict.outcome == rules[verdict.id].expect for verdict in self.verdicts)
+        own = self.results.facts.own_tests
+        return as_expected(self.plan, self.verdicts) and (own is None or own.ran)
 
 
 def run(
@@ -51,8 +53,12 @@ def run(
     data: str | Path | None = None,
     device: str = "auto",
     workers: int | None = None,
+    verdicts: str | Path | None = None,
 ) -> Run:
-    """Run a plan, a file or a built-in name, from raw counts to verdicts and report."""
+    """Run a plan, a file or a built-in name, from raw counts to verdicts and report.
+
+    `verdicts` names a folder of your own verdict tests, which run only when it is given.
+    """
     source = load_plan(plan)
     study, lock = source.plan, checked_lock(source)
     folder = Path(out) if out is not None else results_folder() / study.name
@@ -60,6 +66,8 @@ def run(
     places = cohort_places(source.path, data)
     check_destination(destination)
     pdf_engine()  # a missing library should show now, not after hours of embedding
+    own = None if verdicts is None else Path(verdicts)
+    own_tests = check_own_tests(source, lock, own)
     seconds: dict[str, float] = {}
 
     with ExitStack() as files:
@@ -82,20 +90,27 @@ def run(
         with _stage("Permuting labels", seconds):
             null = permute(study, arms, analyses, inputs.shuffling_groups)
 
+    main = inputs.samples.main
+    seen = {
+        "own_tests": own_tests,
+        "norms": {arm.name: arm.norm_quartiles(main) for arm in inputs.models},
+        "landscape": landscape(analyses[PRIMARY], arms[min(1, len(arms) - 1)].name),
+    }
+    evidence = Evidence(
+        study, source.text, lock, inputs.facts.model_copy(update=seen), analyses, null
+    )
+    key = None
+    if study.pseudonyms:
+        evidence, key = pseudonymised(evidence)
+
     with assembled(destination) as scratch:
         with _stage("Judging", seconds):
-            (scratch / "plan.yaml").write_bytes(source.text)
-            (scratch / "plan.lock").write_text(lock.as_text(), encoding="utf-8")
-            inputs.facts.write(scratch)
-            write_scores(scratch, analyses)
-            if null:
-                write_null(scratch, null)
+            evidence.write(scratch)
             # From here on only the folder is read, so anyone who has it can redo the rest.
-            results = summarise(scratch)
+            results = summarise(Evidence.read(scratch))
             results.write(scratch)
-            verdicts = judge(scratch)
-        with _stage("Writing the report", seconds):
-            write_report(scratch)
+            judged = judge(scratch, own)
+            write_verdicts(scratch, judged)
         manifest.Manifest(
             format=manifest.FORMAT,
             created=datetime.now(UTC).replace(microsecond=0),
@@ -107,7 +122,11 @@ def run(
             seconds=seconds,
             files=manifest.hash_files(scratch),
         ).write(scratch)
-    return Run(folder, study, results, verdicts)
+        note("Writing the report")
+        write_report(scratch)
+    if key:
+        note(f"The key to the pseudonyms is {write_key(destination, key)}. Do not share it.")
+    return Run(folder, study, results, judged.verdicts)
 
 
 @contextmanager

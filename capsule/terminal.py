@@ -11,8 +11,10 @@ from capsule.wording import interval, number, p_value, percent, signed, some
 
 if TYPE_CHECKING:
     from capsule.comparison import Compared
+    from capsule.judge.clauses import Verdict
     from capsule.results.records import Outlook
     from capsule.study import Run
+    from capsule.verification.verifying import Verification
 
 _SHOWN_GAINS = (0, 0.05, 0.06, 0.08, 0.1, 0.12, 0.15, 0.2, 0.25, 0.3, 0.4)
 
@@ -38,11 +40,21 @@ def show_run(run: "Run") -> None:
             for name, arm in {**run.results.primary.arms, **run.results.controls}.items()
         ),
     )
-    _show(
-        ["", "Model", "Outcome", "Reason"],
-        ((v.id, v.arm or "none", v.outcome, v.reason) for v in run.verdicts),
-    )
+    _show_verdicts(run.verdicts)
     print(f"Report: {run.report}")
+
+
+def show_verification(verified: "Verification") -> None:
+    for warning in verified.warnings:
+        print(f"Warning: {warning}")
+    _show_verdicts(verified.verdicts)
+    for line in (*verified.remarks, *verified.unchecked, verified.conclusion):
+        print(line)
+
+
+def _show_verdicts(verdicts: Sequence["Verdict"]) -> None:
+    rows = ((v.id, v.arm or "none", v.outcome, v.reason) for v in verdicts)
+    _show(["", "Model", "Outcome", "Reason"], rows)
 
 
 def show_comparison(compared: "Compared") -> None:
@@ -99,3 +111,5 @@ def _show_outlook(model: str, found: "Outlook") -> None:
     print(f"Detectable: the smallest true gain that passes {found.wanted:.0%} of the time.")
     if found.ruled_out_above is not None:
         print(f"The data rule out gains above {signed(found.ruled_out_above)} (95% interval).\n")
+    elif found.noise == "observed":
+        print("The data rule out no gain that is possible over this baseline.\n")

@@ -31,3 +31,12 @@ def percent(share: float) -> str:
 
 def some(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def joined(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def p_equals(value: float | None) -> str:
+    shown = p_value(value)
+    return (f"p {shown}" if shown.startswith("<") else f"p = {shown}").replace(" ", "\N{NBSP}")

@@ -18,6 +18,12 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.fixture
+def no_report(monkeypatch):
+    """For tests of anything else, since the report takes longer than a small study."""
+    monkeypatch.setattr("capsule.study.write_report", lambda folder: None)
+
+
 @pytest.fixture(scope="session")
 def reference():
     folder = os.environ.get("CAPSULE_REFERENCE_DATA")

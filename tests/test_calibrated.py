@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.optimize import brentq
 
 import capsule
-from capsule.stats.auc_intervals import score_interval
+from capsule.stats.auc_intervals import ScoreTest
 from capsule.stats.calibrated import calibrated_auc, calibrated_difference, differences_without
 from capsule.stats.refits import leave_pairs_out
 from tests.builders import donors
@@ -23,6 +23,12 @@ cohorts = st.tuples(
 
 def pairs_of(values, labels):
     return leave_pairs_out(CLASSIFIER, values if values.ndim == 3 else values[None], labels)[1]
+
+
+def newcombe(true, cases, controls):
+    n = (cases + controls) / 2 - 1
+    spread = true * (1 - true) * (1 + n * (1 - true) / (2 - true) + n * true / (1 + true))
+    return spread / cases / controls
 
 
 def blended_variance(pairs, without, labels):
@@ -40,11 +46,11 @@ def test_matches_a_twin_in_scikit_learn():
     for found, (pairs, without) in zip(ours, twins, strict=True):
         np.testing.assert_array_equal(found.wins / 2, pairs)
         np.testing.assert_allclose(found.replicates[found.groups], without)
-        centre = stats.norm.ppf(pairs.mean())
-        error = blended_variance(pairs, without, labels) ** 0.5 / stats.norm.pdf(centre)
-        auc = calibrated_auc(found)
-        assert auc.ci95 == pytest.approx(stats.norm.cdf(stats.t.interval(0.95, 5, centre, error)))
-        assert auc.p_greater == pytest.approx(stats.t.sf(centre / error, 5))
+        auc, variance = calibrated_auc(found), blended_variance(pairs, without, labels)
+        assert (auc.estimate, auc.variance) == pytest.approx((pairs.mean(), variance))
+        assert auc.ci95 == pytest.approx(ScoreTest(auc.estimate, variance, 9, 6).interval(2.570582))
+        error = (16 / 12 / 54 + max(0, variance - newcombe(auc.estimate, 9, 6))) ** 0.5
+        assert auc.p_greater == pytest.approx(stats.t.sf((auc.estimate - 0.5) / error, 5))
 
     pairs, without = (first - second for first, second in zip(*twins, strict=True))
     error, gain = blended_variance(pairs, without, labels) ** 0.5, calibrated_difference(*ours)
@@ -82,16 +88,31 @@ def test_perfect_separation_keeps_an_interval():
     assert 0.7 < found.ci95[0] < 0.9
 
 
-@pytest.mark.parametrize(("auc", "cases", "controls"), [(1, 4, 9), (0.6, 15, 15), (0.1, 2, 40)])
-def test_the_score_interval_solves_newcombes_equation(auc, cases, controls):
+@pytest.mark.parametrize("excess", [0, 0.002])
+@pytest.mark.parametrize(("auc", "cases", "controls"), [(1, 4, 9), (0.6, 15, 15), (0.2, 2, 40)])
+def test_the_score_interval_solves_newcombes_equation(auc, cases, controls, excess):
     def gap(true):
-        n = (cases + controls) / 2 - 1
-        spread = true * (1 - true) * (1 + n * (1 - true) / (2 - true) + n * true / (1 + true))
-        return auc - true - 1.96 * (spread / cases / controls) ** 0.5
+        return auc - true - 1.96 * (newcombe(true, cases, controls) + excess) ** 0.5
 
-    low = brentq(gap, 1e-12, auc - 1e-9)
-    assert score_interval(auc, cases, controls, 1.96)[0] == pytest.approx(low)
-    assert score_interval(1 - auc, controls, cases, 1.96)[1] == pytest.approx(1 - low)
+    low, variance = brentq(gap, 1e-12, auc - 1e-9), newcombe(auc, cases, controls) + excess
+    assert ScoreTest(auc, variance, cases, controls).interval(1.96)[0] == pytest.approx(low)
+    assert ScoreTest(1 - auc, variance, controls, cases).interval(1.96)[1] == pytest.approx(1 - low)
+
+
+def test_an_almost_perfect_auc_has_an_interval_near_a_perfect_ones():
+    found = [calibrated_auc(pairs_of(*donors(13, 10, 8, seed, effect=1.2))) for seed in range(30)]
+    almost = [auc.ci95[0] for auc in found if 0.96 < auc.estimate < 1]
+    assert len(almost) > 3
+    assert min(almost) > 0.6
+
+
+def test_a_rare_flag_orders_no_donors_by_the_c_that_their_folds_chose():
+    labels = np.arange(38) < 28
+    for seed in range(12):
+        order = np.random.default_rng(seed).permutation(38)
+        flag = (np.arange(38) < 3)[order, None] * 1.0
+        auc = calibrated_auc(pairs_of(flag, labels[order])).estimate
+        assert auc == pytest.approx(0.5 + 3 / 28 / 2)
 
 
 def test_donors_with_one_value_tie():

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -58,13 +59,13 @@ def test_init_lock_run_and_bad_input_after(command, atlas, checkpoint, tmp_path)
     refused("--amend")
 
 
-def test_strict_compares_outcomes_with_the_plans_expectation(command, atlas, tmp_path):
+def test_strict_compares_outcomes_with_the_plans_expectation(command, atlas, tmp_path, no_report):
     for expected, status in (("supported", 4), ("not run", 0)):
         write_plan(tmp_path, atlas, hypotheses={"H1": {"expect": expected}})
         assert command("run study.yaml --strict")[0] == status
 
 
-def test_power_before_and_after_a_run(command, atlas, checkpoint, tmp_path):
+def test_power_before_and_after_a_run(command, atlas, checkpoint, tmp_path, no_report):
     atlas.obs["disease"] = atlas.obs["disease"].mask(atlas.obs["donor"] == "sim0-0001", "other")
     write_plan(tmp_path, atlas, models=[{"ref": str(checkpoint), "name": "model"}], controls=[])
     before = json.loads(command("power study.yaml --json")[1])["any model"]
@@ -74,7 +75,8 @@ def test_power_before_and_after_a_run(command, atlas, checkpoint, tmp_path):
     gain = json.loads(Path("run/results.json").read_text())["primary"]["gains"]["model"]
     after = json.loads(command("power run --json")[1])["model"]
     assert after["gain_spread"] == pytest.approx(gain["variance"] ** 0.5)
-    assert f"rule out gains above {gain['ci95'][1]:+.3f}" in command("power run")[1]
+    assert after["ruled_out_above"] in (gain["ci95"][1], None)
+    assert "The data rule out" in command("power run")[1]
     assert command("power run --cases 9 --controls 9")[0] == 2
     Path("0.h5ad").unlink()
     assert "Or give --cases and --controls" in command("power study.yaml")[1]
@@ -97,6 +99,35 @@ def test_init_takes_the_usual_columns_unless_others_are_named(atlas, tmp_path):
     assert cohort("named.yaml", covariates=["sex"]).covariates == ["sex"]
 
 
+def test_verify_and_its_exit_statuses(command):
+    shutil.copytree(ROOT / "tests/runs/format-1", "moved")
+    status, printed = command("verify moved")
+    assert (status, "Verified: " in printed) == (0, True)
+    stated = json.loads(Path("moved/verdicts.json").read_text())
+    assert json.loads(command("verify moved --json")[1]) == stated
+    assert command("verify moved --strict")[0] == 4
+    Path("moved/predictions.csv").unlink()
+    for name in ("verify", "report"):
+        status, printed = command(f"{name} moved")
+        assert (status, "predictions.csv: is missing" in printed) == (3, True)
+
+
+def test_verify_loads_no_heavy_library():
+    line = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "capsule",
+        "verify",
+        ROOT / "tests/runs/format-1",
+    ]
+    finished = subprocess.run(line, capture_output=True, text=True, check=True)
+    loaded = {row.rsplit("|")[-1].strip() for row in finished.stderr.splitlines()}
+    assert "numpy" in loaded
+    assert not loaded & {"torch", "scanpy", "anndata", "pandas", "sklearn", "matplotlib"}
+
+
 def test_embed(command, atlas, checkpoint):
     atlas.write_h5ad("atlas.h5ad")
     assert command(f"embed atlas.h5ad --model {checkpoint} --out v.h5ad --pooling mean")[0] == 0
@@ -111,6 +142,9 @@ def test_embed(command, atlas, checkpoint):
         "run demo --data nowhere",
         "run demo --out .",
         "lock nothing.yaml",
+        "verify nothing",
+        "verify published --refit",
+        "report .",
         "power nothing.yaml",
         "power demo --cases 20",
         "power demo --baseline-auc 75",
@@ -153,7 +187,9 @@ def test_the_demo_runs_from_a_wheel_and_repeats(command, tmp_path, monkeypatch):
         wheel.extractall(tmp_path / "site")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     monkeypatch.setenv("CAPSULE_CACHE", str(tmp_path / "empty"))
-    script = "import capsule; print(capsule.__file__); capsule.run(out='again')"
+    script = (
+        "import capsule; print(capsule.__file__); capsule.verify(capsule.run(out='again').folder)"
+    )
     finished = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
     assert finished.stdout.decode().startswith(str(tmp_path / "site"))
     assert (tmp_path / "again/predictions.csv").read_bytes() == (

@@ -118,3 +118,17 @@ def test_numbered_groups_are_not_taken_for_amounts_alone():
 def test_a_column_that_is_neither_numbers_nor_groups_is_refused(odd):
     with pytest.raises(InputError, match=f"covariate 'age'.*'{odd}'.*remove the column"):
         covariate([odd, *(f"{age} years" for age in range(60, 70))])
+
+
+def test_a_name_that_only_holds_a_group_word_stays_a_number():
+    for name in ("cognitive_composite", "brain_bank_pmi", "pool_size"):
+        assert covariate(np.arange(20) * 1.5, name).shares is None
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [(["900", "1,005"], "'1,005' may mark thousands"), (["NA", None], "no value for any donor")],
+)
+def test_an_ambiguous_or_empty_column_is_refused(values, message):
+    with pytest.raises(InputError, match=message):
+        covariate(values)

@@ -10,6 +10,7 @@ from statsmodels.stats.multitest import multipletests
 
 import capsule
 from capsule import InputError
+from capsule.evidence.scores import read_scores
 from capsule.report.rendering import write_report
 from tests.builders import pages_of, predictions_of, small_atlas, write_plan
 from tests.oracles.baseline import nested_scores
@@ -18,10 +19,7 @@ DESCRIBED = {"cell_type": "cell_type", "covariates": ["age", "sex", "batch"]}
 
 
 @pytest.fixture
-def run(tmp_path, checkpoint, monkeypatch):
-    """Runs a plan without its report, which takes longer than the rest: see `report_of`."""
-    monkeypatch.setattr("capsule.study.write_report", lambda folder: None)
-
+def run(tmp_path, checkpoint, no_report):
     def start(atlas, columns=None, out="run", **changes):
         usual = {"models": [{"ref": str(checkpoint), "name": "model"}], "hypotheses": {"H1": {}}}
         plan = write_plan(tmp_path, atlas, columns=columns, **usual | changes)
@@ -75,10 +73,11 @@ def test_a_batch_effect_is_flagged_when_it_carries_the_label(run, confounding):
 
 
 def fitted_in_the_first_fold(folder):
-    found = {}
+    found, arms = {}, read_scores(folder)["primary"].arms
     for path in (folder / "evidence").glob("features-0-*.npz"):
         with np.load(path) as stored:
-            found[str(stored["arm"])] = stored["features"][0, 1:], stored["c"][0]
+            arm = str(stored["arm"])
+            found[arm] = stored["features"][0, 1:], arms[arm].c[0]
     return found
 
 

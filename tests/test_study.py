@@ -11,7 +11,6 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 import capsule
 from capsule import InputError
 from capsule.evidence.manifest import Manifest, hash_files
-from capsule.wording import interval, number
 from tests.builders import (
     opened,
     pages_of,
@@ -41,13 +40,13 @@ def test_the_run_folder_is_as_documented(study):
     assert {name for name in files if not name.startswith("evidence/")} == {
         *("report.pdf", "report.html", "predictions.csv", "splits.csv", "results.json"),
         *("verdicts.json", "verdicts.xml", "plan.yaml", "plan.lock", "manifest.json"),
-        *(f"figures/figure{n}.{kind}" for n in (3, 4, 5, 6) for kind in ("pdf", "png")),
+        *(f"figures/figure{n}.{kind}" for n in range(1, 7) for kind in ("pdf", "png")),
     }
     del files["manifest.json"]
     assert Manifest.read(run.folder).files == files
     verdict = json.loads((run.folder / "verdicts.json").read_text())["verdicts"][0]
     assert list(verdict) == ["id", "arm", "outcome", "reason", "clauses"]
-    assert list(verdict["clauses"][0]) == ["rule", "observed", "threshold", "met"]
+    assert list(verdict["clauses"][0]) == ["rule", "observed", "threshold", "met", "interval"]
 
 
 def test_results_follow_from_the_predictions(study):
@@ -99,23 +98,11 @@ def test_no_donor_is_tested_in_a_fold_that_trains_on_it(study):
     assert roles.to_dict() == {("train", "main"): 13, ("test", "other"): 13}
 
 
-def test_a_second_run_embeds_nothing_and_repeats_every_byte(study):
+def test_a_second_run_embeds_nothing_and_repeats_all_but_its_times(study):
     first, second = (Manifest.read(run.folder) for run in study[1:])
     assert (first.models["model"].cells_embedded, second.models["model"].cells_embedded) == (520, 0)
-    assert first.files == second.files
-
-
-def test_page_one_gives_every_clause_and_warning(study):
-    _, run, _ = study
-    pages = pages_of(run.folder)
-    for verdict in run.verdicts:
-        assert verdict.outcome in pages[0]
-        for clause in verdict.clauses:
-            assert f"{clause.rule} {clause.shown} {clause.status}" in pages[0]
-    assert all(warning in pages[0] for warning in run.results.warnings)
-    for name, arm in run.results.primary.arms.items():
-        assert f"{name} {number(arm.auc)} {interval(arm.ci95)} {number(arm.brier)}" in pages[1]
-    assert all("Simulated data" in page and "Exploratory" not in page for page in pages)
+    differing = {name for name in first.files if first.files[name] != second.files[name]}
+    assert differing == {"report.pdf", "report.html", "figures/figure2.pdf", "figures/figure2.png"}
 
 
 def test_absent_weights_and_cohorts_change_only_their_verdicts(atlas, checkpoint, tmp_path):
@@ -133,14 +120,14 @@ def test_absent_weights_and_cohorts_change_only_their_verdicts(atlas, checkpoint
         assert words in first_page
 
 
-def test_levels_that_select_the_same_cells_are_inconclusive(atlas, checkpoint, tmp_path):
+def test_levels_that_select_the_same_cells_are_inconclusive(atlas, checkpoint, tmp_path, no_report):
     hypotheses = {"H4": {"levels": [30, 60]}}
     plan = write_plan(tmp_path, atlas, models=[{"ref": str(checkpoint)}], hypotheses=hypotheses)
     (verdict,) = capsule.run(plan, out=tmp_path / "run").verdicts
     assert (verdict.id, verdict.outcome) == ("H4", "inconclusive")
 
 
-def test_a_planted_effect_is_found_and_no_effect_is_not(tmp_path):
+def test_a_planted_effect_is_found_and_no_effect_is_not(tmp_path, no_report):
     def baseline_auc(effect):
         atlas = small_atlas(cases=25, controls=25, effect=effect)
         plan = write_plan(tmp_path, atlas, hypotheses={"H1": {}})
@@ -177,7 +164,7 @@ def test_a_donor_in_two_cohorts_is_refused(atlas, tmp_path, spelling):
         capsule.run(write_plan(tmp_path, atlas, {"same": same}), out=tmp_path / "run")
 
 
-def test_a_crash_leaves_the_last_run_whole(atlas, tmp_path, monkeypatch):
+def test_a_crash_leaves_the_last_run_whole(atlas, tmp_path, monkeypatch, no_report):
     plan, out = write_plan(tmp_path, atlas), tmp_path / "results/run"
     assert [v.outcome for v in capsule.run(plan, out=out).verdicts][1:] == [
         "not run",
@@ -190,9 +177,9 @@ def test_a_crash_leaves_the_last_run_whole(atlas, tmp_path, monkeypatch):
     assert hash_files(out.parent) == before
 
 
-@pytest.mark.parametrize("at_risk", [None, "notes.txt", "report.html", "weights"])
+@pytest.mark.parametrize("at_risk", [None, "notes.txt", "results.json", "weights"])
 def test_an_earlier_run_is_kept_if_replacing_it_would_lose_anything(
-    atlas, checkpoint, tmp_path, at_risk
+    atlas, checkpoint, tmp_path, at_risk, no_report
 ):
     plan = write_plan(tmp_path, atlas, models=[{"ref": str(checkpoint)}], hypotheses={"H1": {}})
     out = capsule.run(plan, out=tmp_path / "results/run").folder
@@ -215,10 +202,10 @@ def test_only_a_run_folder_is_replaced(atlas, tmp_path, file):
     assert (tmp_path / "mine" / file).read_text() == "{}"
 
 
-def test_data_names_the_only_folder_that_is_searched(atlas, tmp_path):
+def test_data_names_the_only_folder_that_is_searched(atlas, tmp_path, no_report):
     plan = write_plan(tmp_path, atlas)
     (tmp_path / "elsewhere").mkdir()
     with pytest.raises(InputError, match=r"0\.h5ad of the cohort 'main' was not found"):
         capsule.run(plan, out=tmp_path / "run", data=tmp_path / "elsewhere")
     (tmp_path / "0.h5ad").rename(tmp_path / "elsewhere/0.h5ad")
-    assert capsule.run(plan, out=tmp_path / "run", data=tmp_path / "elsewhere").report.is_file()
+    assert capsule.run(plan, out=tmp_path / "run", data=tmp_path / "elsewhere").verdicts

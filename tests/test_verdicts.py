@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 import capsule
 from capsule.judge.clauses import clause
-from capsule.judge.running import judge
+from capsule.judge.running import judge, write_verdicts
 from capsule.locations import shipped
 from capsule.report.rendering import write_report
 from tests.builders import pages_of, small_atlas, write_plan
@@ -38,6 +38,7 @@ def original(tmp_path_factory):
     plan = write_plan(folder, small_atlas(), external, models=[{"ref": "untrained:geneformer-toy"}])
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CAPSULE_CACHE", str(folder / "cache"))
+        patch.setattr("capsule.study.write_report", lambda folder: None)
         return capsule.run(plan, out=folder / "run").folder
 
 
@@ -103,16 +104,18 @@ YES, NO, UNSURE = "supported", "not supported", "inconclusive"
             | {f"levels/{n}/gains/{ARM}/ci95": None for n in (0, 1)},
             [YES, UNSURE, YES],
         ),
-        ({"facts/absent_models": {ARM: "gone"}}, ["not run"] * 3),
+        ({f"primary/arms/{ARM}": GONE}, ["not run"] * 3),
         (
-            {"facts/absent_models": {ARM: "gone"}, "transfer": {}},
+            {f"primary/arms/{ARM}": GONE, "transfer": {}},
             ["not run"] * 2 + ["not testable"],
         ),
     ],
 )
 def test_outcomes(edited, changes, expected):
     folder = edited(changes)
-    verdicts = judge(folder)
+    judged = judge(folder)
+    write_verdicts(folder, judged)
+    verdicts = judged.verdicts
     assert [(v.id, v.arm) for v in verdicts] == [("H1", ARM), ("H4", ARM), ("H5", ARM)]
     assert [v.outcome for v in verdicts] == expected
     suite = ElementTree.parse(folder / "verdicts.xml").find("testsuite")
@@ -132,7 +135,8 @@ def test_a_registered_plan_claims_a_gain_only_if_both_analyses_do(
     plan = yaml.safe_load((folder / "plan.yaml").read_text())
     plan["hypotheses"] |= {"H1": {"analysis": "registered"}, "H1c": {}}
     (folder / "plan.yaml").write_text(yaml.safe_dump(plan))
-    h1, h1c, *_ = judge(folder)
+    write_verdicts(folder, judged := judge(folder))
+    h1, h1c, *_ = judged.verdicts
     assert (h1.id, h1.outcome == YES) == ("H1", registered_p < 0.05)
     assert (h1c.id, h1c.outcome == YES) == ("H1c", calibrated_p < 0.05)
     assert ("DeLong" in h1.clauses[2].rule, "calibrated" in h1c.clauses[2].rule) == (True, True)
@@ -151,8 +155,10 @@ def test_pytest_reads_a_run_folder_as_data(edited):
     (folder / "conftest.py").write_text("raise SystemExit('a stranger ran code')")
     finished = run_pytest("--results", str(folder))
     assert "1 failed, 1 passed, 1 skipped" in finished.stdout
-    assert "not met: AUC > 0.75 (observed 0.600)" in finished.stdout
+    assert "not met: AUC > 0.75 (observed 0.600; 95% interval" in finished.stdout
     assert "H5 is not testable: No data for a, b." in finished.stdout
+    assert f"H1, {ARM}: not supported" in finished.stdout
+    assert "Traceback" not in finished.stdout
     assert "add --results DIR" in run_pytest().stderr
 
 
@@ -160,14 +166,18 @@ def test_pytest_reads_a_run_folder_as_data(edited):
     "body",
     ["1 / 0", "assert False", "pass", "pytest.skip('no ruling')", "trial.decide(MET); 1 / 0"],
 )
-def test_an_error_in_a_verdict_test_is_never_an_outcome(edited, tmp_path, body):
+def test_an_error_in_a_verdict_test_is_never_an_outcome(edited, tmp_path, body, monkeypatch):
     (tmp_path / "rules").mkdir()
     (tmp_path / "rules/test_broken.py").write_text(
         "import pytest\nfrom capsule.judge.clauses import clause\nMET = clause('x', 1, '>', 0)\n"
-        f"@pytest.mark.rule('H1')\ndef test_it(trial):\n    {body}\n"
+        f"@pytest.mark.rule('U1')\ndef test_it(trial):\n    {body}\n"
     )
+    folder = edited({})
+    with pytest.raises(capsule.InputError, match="rules is in error"):
+        judge(folder, tmp_path / "rules")
+    monkeypatch.setattr("capsule.judge.running.shipped", lambda name: tmp_path / "rules")
     with pytest.raises(RuntimeError, match="verdict test is in error"):
-        judge(edited({}), tmp_path / "rules")
+        judge(folder)
 
 
 def test_nan_never_reaches_an_outcome():

@@ -1,4 +1,7 @@
-"""H4: the model's gain over the baseline does not depend on the number of cells a donor."""
+"""H4: the model's gain over the baseline does not depend on the number of cells a donor.
+
+H4s is the same rule at substitute levels, and never stands in for H4.
+"""
 
 import pytest
 
@@ -7,9 +10,11 @@ from capsule.judge.trial import Trial
 from capsule.plans.schema import H4
 
 
-@pytest.mark.rule("H4")
-def test_h4_gain_is_stable_across_levels(trial: Trial, rule: H4) -> None:
-    model, levels = trial.model(), trial.results.levels
+def decide(trial: Trial, rule: H4) -> None:
+    model, ran = trial.model(), {level.cap: level for level in trial.results.levels}
+    if missing := [str(cap) for cap in rule.levels if str(cap) not in ran]:
+        trial.not_run(f"The levels {', '.join(missing)} were not run; only {', '.join(ran)} were.")
+    levels = [ran[str(cap)] for cap in rule.levels]
     gains = [level.gains[model] for level in levels]
     span = max(gain.delta for gain in gains) - min(gain.delta for gain in gains)
     trivial = None
@@ -26,3 +31,15 @@ def test_h4_gain_is_stable_across_levels(trial: Trial, rule: H4) -> None:
         ),
         why_undefined=f"Stability is trivial, since {trivial}.",
     )
+
+
+@pytest.mark.rule("H4")
+def test_h4_gain_is_stable_across_levels(trial: Trial, rule: H4) -> None:
+    """The model's difference from the baseline is stable over numbers of cells."""
+    decide(trial, rule)
+
+
+@pytest.mark.rule("H4s")
+def test_h4s_and_across_the_substitute_levels(trial: Trial, rule: H4) -> None:
+    """The model's difference from the baseline is stable over the substitute levels."""
+    decide(trial, rule)

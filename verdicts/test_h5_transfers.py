@@ -9,6 +9,7 @@ from capsule.plans.schema import H5
 
 @pytest.mark.rule("H5")
 def test_h5_classifier_transfers(trial: Trial, rule: H5) -> None:
+    """The model's classifier transfers to external cohorts."""
     evaluated = trial.results.transfer
     missing = [cohort for cohort in trial.plan.external if cohort not in evaluated]
     if not evaluated:
@@ -21,7 +22,7 @@ def test_h5_classifier_transfers(trial: Trial, rule: H5) -> None:
         found = comparison.arms[model]
         lower_bound = found.ci95[0] if found.ci95 else None
         clauses += [
-            clause(f"{cohort}: AUC", found.auc, "≥", rule.min_auc),
+            clause(f"{cohort}: AUC", found.auc, "≥", rule.min_auc, found.ci95),
             clause(f"{cohort}: lower 95% bound", lower_bound, "≥", rule.min_lower_bound),
         ]
     trial.decide(*clauses, missing_cohorts=missing)

@@ -1,7 +1,5 @@
 """How often do shuffled labels do as well?"""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -29,18 +27,16 @@ def shuffling_groups(cells: Selection, plan: PermutationPlan) -> Ints:
 def permutation_null(
     observed: Scores, groups: Ints, classifier: NestedClassifier, plan: PermutationPlan
 ) -> Null:
-    """`observed` holds the arms to test, as `classifier` scored them."""
-    labels = np.array([donor.label for donor in observed.donors])
+    """`observed` holds the arms to test."""
+    labels = observed.labels
     labellings = shuffled(labels, groups, plan.draws_for(len(labels)), plan.seed)
-    simplified = None if plan.c is None else replace(classifier, c_grid=[plan.c])
     actual, draws = {}, {}
     with progress("Permuting labels", len(observed.arms) * len(labels)) as advance:
         for arm, found in observed.arms.items():
             assert found.features is not None
             scores = found.scores
-            if simplified:  # the test is exact only if the real labels get the same classifier
-                scores = simplified.cross_validate(found.features, labels, observed.training).scores
+            if plan.c:  # the test is exact only if the real labels get the same classifier
+                scores = classifier.cross_validate(found.features, labels, observed.training).scores
             actual[arm] = auc(scores.ravel(), labels)
-            draws[arm] = null_aucs(simplified or classifier, found.features, labellings, advance)
-    movable = sum(len(set(labels[groups == group])) > 1 for group in groups)
-    return Null(actual, draws, movable)
+            draws[arm] = null_aucs(classifier, found.features, labellings, advance)
+    return Null(actual, draws, groups)

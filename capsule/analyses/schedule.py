@@ -1,8 +1,8 @@
 """Which analyses a plan runs, on which cells and with which classifier."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+from capsule.analyses.classifiers import classifier_for, null_classifier
 from capsule.analyses.controls import Controls
 from capsule.analyses.leave_one_out import calibrated, features_of, pooled
 from capsule.analyses.null import permutation_null
@@ -15,13 +15,12 @@ from capsule.evidence.nulls import Null
 from capsule.evidence.scores import PRIMARY, REGISTERED, Scores
 from capsule.features.arm import MainArm
 from capsule.plans.schema import Plan
-from capsule.stats.classifier import NestedClassifier
 
 
 def analyse(
     plan: Plan, arms: Sequence[MainArm], controls: Controls, samples: Samples
 ) -> dict[str, Scores]:
-    classifier, main = _classifier(plan, PRIMARY), samples.main
+    classifier, main = classifier_for(plan, PRIMARY), samples.main
 
     def again(cells: Selection) -> Scores:
         return calibrated(features_of(arms, cells), cells, classifier)
@@ -30,14 +29,13 @@ def analyse(
     primary = calibrated({**features, **controls.features(main, features)}, main, classifier)
     analyses = {PRIMARY: primary}
     if plan.has_registered:
-        analyses[REGISTERED] = pooled(features, main, _classifier(plan, REGISTERED))
+        analyses[REGISTERED] = pooled(features, main, classifier_for(plan, REGISTERED))
     for cap, cells in samples.levels.items():
         found = primary.only(features) if cells is main else again(cells)
         analyses[names.level_analysis(cap)] = found
-    if rule := plan.hypotheses.h5:
-        for cells in samples.external:
-            found = transfer(arms, main, cells, replace(classifier, c_grid=[rule.c]))
-            analyses[names.transfer_analysis(cells.cohort.name)] = found
+    for cells in samples.external:
+        name = names.transfer_analysis(cells.cohort.name)
+        analyses[name] = transfer(arms, main, cells, classifier_for(plan, name))
     # There can be hundreds of these, so their features are not kept.
     for stratum in samples.strata:
         if stratum.cells:
@@ -49,11 +47,5 @@ def analyse(
 
 
 def permute(plan: Plan, arms: Sequence[MainArm], analyses: dict[str, Scores], groups: Ints) -> Null:
-    analysis = plan.permutation.analysis
-    observed = analyses[analysis].only(arm.name for arm in arms)
-    return permutation_null(observed, groups, _classifier(plan, analysis), plan.permutation)
-
-
-def _classifier(plan: Plan, analysis: str) -> NestedClassifier:
-    classifier = NestedClassifier(**dict(plan.classifier), seed=plan.seed)
-    return replace(classifier, balanced=False) if analysis == REGISTERED else classifier
+    observed = analyses[plan.permutation.analysis].only(arm.name for arm in arms)
+    return permutation_null(observed, groups, null_classifier(plan), plan.permutation)

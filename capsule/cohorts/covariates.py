@@ -12,8 +12,11 @@ from capsule.errors import InputError, listed
 
 MOST_GROUPS = 500
 _MOST_CODES = 12
-_MISSING = {"", "na", "n/a", "nan", "none", "null", "unknown", "missing", "?", "-", "."}
-_NAMES_GROUPS = re.compile(r"batch|bank|site|pool|lane|chemistry", re.IGNORECASE)
+_MISSING = {
+    *("", "?", "-", ".", "na", "n/a", "nan", "none", "null", "unknown", "missing"),
+    *(f"not {word}" for word in ("applicable", "available", "recorded", "reported")),
+}
+_NAMES_GROUPS = re.compile(r"(batch|bank|\bsite|_site|pool|lane|chemistry)[_ ]?(id|no|number)?$")
 # 73, 12,5, >89, 90+, 6 h, 73-year-old stage
 _NUMBER = re.compile(r"[<>≤≥=~ ]*(-?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)[-+ ]*(?:([a-z])[a-z -]*)?")
 
@@ -29,11 +32,12 @@ class Covariate:
 
 def read_covariate(source: Source, name: str, cells: pd.DataFrame) -> Covariate:
     texts, donors = _texts(source, name, cells), cells["donor"].to_numpy()
-    numbers = None if _NAMES_GROUPS.search(name) else _as_numbers(texts)
+    numbers = None if _NAMES_GROUPS.search(name.lower()) else _as_numbers(texts)
     if numbers is None:
         shares = _shares(source, name, texts, donors)
         _check_shared(source, name, shares)
         return Covariate(name, None, shares)
+    _check_commas(source, name, texts)
     means, distinct = numbers.groupby(donors).mean(), numbers.dropna().unique()
     coded = (distinct % 1 == 0).all() and 2 < len(distinct) <= min(_MOST_CODES, len(means) / 3)
     return Covariate(name, means, _shares(source, name, texts, donors) if coded else None)
@@ -49,7 +53,13 @@ def _texts(source: Source, name: str, cells: pd.DataFrame) -> pd.Series:
     """One spelling for values that differ only in letter case, and "" for the missing."""
     texts = as_text(source.obs[name].iloc[cells["row"]])
     spellings: dict[str, str] = dict.fromkeys(_MISSING, "")
-    return texts.map({t: spellings.setdefault(folded(t), t) for t in sorted(texts.unique())})
+    texts = texts.map({t: spellings.setdefault(folded(t), t) for t in sorted(texts.unique())})
+    if (texts == "").all():
+        raise InputError(
+            f"{source.name}: the column '{name}' has no value for any donor of the study. Fill it "
+            "in, or remove it from the plan."
+        )
+    return texts
 
 
 def _as_numbers(texts: pd.Series) -> pd.Series | None:
@@ -60,6 +70,15 @@ def _as_numbers(texts: pd.Series) -> pd.Series | None:
         return None
     values = {text: float(match[1].replace(",", ".")) for text, match in found.items()}
     return texts.map(values).astype(float).replace([np.inf, -np.inf], np.nan)
+
+
+def _check_commas(source: Source, name: str, texts: pd.Series) -> None:
+    commas = [text for text in texts.unique() if "," in text]
+    if commas and all(re.search(r"[1-9]\d*,\d{3}(?!\d)", text) for text in commas):
+        raise InputError(
+            f"{source.name}: in the covariate '{name}', the comma of '{commas[0]}' may mark "
+            "thousands or decimals. Write the values as plain numbers, with a point for decimals."
+        )
 
 
 def _shares(source: Source, name: str, texts: pd.Series, donors: np.ndarray) -> pd.DataFrame:

@@ -25,6 +25,7 @@ def describe(cohort: Cohort, covariates: Sequence[Covariate]) -> CohortFacts:
         source=PurePath(plan.path).name if plan.path else "simulated",
         simulated=cohort.counts.source.simulated,
         best_possible_auc=best_possible_auc(plan.simulate) if plan.simulate else None,
+        credit=plan.credit or cohort.counts.source.citation,
         case=plan.case,
         control=plan.control,
         counts_from=cohort.counts.where,

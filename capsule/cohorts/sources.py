@@ -18,6 +18,7 @@ from capsule.arrays import Ints
 from capsule.errors import InputError, listed
 
 _VALUES_A_READ = 20_000_000
+_LONGEST_CITATION = 1_000
 _CHUNK_CACHE_BYTES = 32 << 20  # so that neighbouring rows do not decompress one chunk twice
 
 
@@ -29,6 +30,7 @@ class Source:
     matrices: dict[str, tuple[Any, pd.DataFrame]]
     simulated: bool
     path: Path | None = None
+    citation: str | None = None  # as CELLxGENE's files carry
 
     def column(self, name: str, key: str) -> pd.Series:
         if name not in self.obs:
@@ -88,7 +90,9 @@ def _from_file(name: str, file: h5py.File) -> Source:
         if not isinstance(obs, pd.DataFrame) or matrix.shape != (len(obs), len(genes)):
             raise ValueError(f"{path} does not match obs and var")
         matrices[where] = (matrix, genes)
-    return Source(name, obs, matrices, "uns/simulated" in file, Path(name))
+    citation = read_elem(file["uns/citation"]) if "uns/citation" in file else None
+    citation = " ".join(citation.split())[:_LONGEST_CITATION] if isinstance(citation, str) else None
+    return Source(name, obs, matrices, "uns/simulated" in file, Path(name), citation)
 
 
 @contextmanager

@@ -32,7 +32,15 @@ def split_into_strata(sample: Selection, plan: StrataPlan) -> Iterator[Stratum]:
                 f"{sample.cohort.counts.source.name}: the column '{column}' has {len(rows_of):,} "
                 f"values, and the limit is {MOST_STRATA}. Set '{kind}' to a coarser column."
             )
-        for name, rows in sorted(rows_of.items()) if kind in plan.by else ():
+        if not rows_of:
+            raise InputError(
+                f"{sample.cohort.counts.source.name}: the column '{column}' has no value for any "
+                f"sampled cell. Fill it in, or remove '{kind}' from the plan."
+            )
+        # One value for every cell would only repeat the main analysis.
+        if kind not in plan.by or max(map(len, rows_of.values())) == len(sample.positions):
+            continue
+        for name, rows in sorted(rows_of.items()):
             counts = np.bincount(donor_of[rows], minlength=len(sample.donors))
             enough = counts >= plan.min_cells
             controls, cases = np.bincount(sample.labels[enough], minlength=2).tolist()

@@ -10,6 +10,7 @@ from capsule.cohorts.sources import Source
 from capsule.cohorts.strata import MOST_STRATA
 from capsule.errors import InputError
 from capsule.plans.schema import CohortPlan
+from capsule.progress import note
 
 # Each pattern gives at most one column: the file's first that is usable.
 _STRATA = {"cell_type": "cell_?type|cell_?class", "region": "(brain_?)?region|tissue"}
@@ -56,6 +57,7 @@ def _named(column: str, pattern: str) -> bool:
 def _usable(source: Source, name: str, cells: pd.DataFrame) -> bool:
     try:
         read_covariate(source, name, cells)
-    except InputError:
+    except InputError as error:
+        note(f"Not taken as a covariate. {error}")
         return False
     return True

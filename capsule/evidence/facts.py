@@ -32,6 +32,7 @@ class CohortFacts(Record):
     source: str  # the file's name, or "simulated"
     simulated: bool
     best_possible_auc: float | None  # known only for the plan's own simulations
+    credit: str | None
     case: str
     control: str
     counts_from: str
@@ -73,6 +74,22 @@ class StratumFacts(Record):
     lacking: dict[str, int]  # of each donor that has too few
 
 
+class Landscape(Record):
+    """One arm's donors on their leading principal components, each scaled to unit spread."""
+
+    arm: str
+    cases: list[list[float]]
+    controls: list[list[float]]
+
+
+class OwnTests(Record):
+    """The user's own verdict tests."""
+
+    files: dict[str, str]  # the SHA-256 of each
+    locked: bool  # with the plan
+    ran: bool
+
+
 class Facts(RunFile):
     FILE: ClassVar[str] = "evidence/facts.json"
 
@@ -81,5 +98,8 @@ class Facts(RunFile):
     controls: dict[str, ControlFacts]  # by arm
     strata: list[StratumFacts]
     resampled_cells: dict[int, dict[str, int]]  # at each further seed, by donor
+    own_tests: OwnTests | None = None
+    norms: dict[str, list[float]] = {}  # percentiles 0, 25, 50, 75 and 100, by model
+    landscape: Landscape | None = None
     absent_cohorts: dict[str, str]  # why each could not be had
     absent_models: dict[str, str]

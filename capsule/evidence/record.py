@@ -1,11 +1,23 @@
-"""The base of every JSON file in a run folder."""
+"""The base of every JSON file in a run folder, and the error for any file that cannot be read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
-from capsule.errors import InputError
+from capsule.errors import DamagedError
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # zip, zlib, NumPy and pydantic share no narrower base class
+        raise DamagedError(path) from error
 
 
 class Record(BaseModel):
@@ -15,16 +27,15 @@ class Record(BaseModel):
 class RunFile(Record):
     FILE: ClassVar[str]
 
+    def as_text(self) -> str:
+        return self.model_dump_json(indent=2) + "\n"
+
     def write(self, folder: Path) -> None:
         path = folder / self.FILE
         path.parent.mkdir(exist_ok=True)
-        path.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        path.write_text(self.as_text(), encoding="utf-8")
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        try:
+        with reading(folder / cls.FILE):
             return cls.model_validate_json((folder / cls.FILE).read_bytes())
-        except (OSError, ValidationError) as error:
-            raise InputError(
-                f"{folder / cls.FILE} is missing or damaged. Name a folder from 'capsule run'."
-            ) from error

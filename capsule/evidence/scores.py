@@ -1,9 +1,8 @@
 """The held-out scores, the splits behind them and the features that they came from."""
 
-import csv
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,16 +10,11 @@ import numpy as np
 
 from capsule.arrays import Bools, Floats
 from capsule.choices import StratumKind
-from capsule.errors import InputError
+from capsule.evidence.record import reading
 from capsule.stats.calibrated import Pairs
 from capsule.stats.designs import FoldFeatures
 
 PRIMARY, REGISTERED = "primary", "registered"
-
-_PREDICTIONS = ("analysis", "cohort", "arm", "donor", "label", "score", "probability")
-_SPLITS = ("analysis", "fold", "role", "cohort", "donor")
-# A spreadsheet runs text that starts with one of these. The apostrophe makes escaping reversible.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def level_analysis(cap: int | str) -> str:
@@ -62,6 +56,22 @@ class Scores:
     training: Bools  # (folds, donors)
     arms: Mapping[str, ArmScores]
 
+    @property
+    def labels(self) -> Bools:
+        return np.array([donor.label for donor in self.donors])
+
+    @property
+    def held_out(self) -> list[Donor]:
+        """Fold by fold, as an arm's scores are."""
+        return [self.donors[index] for index in np.nonzero(~self.training)[1].tolist()]
+
+    def predictions(self) -> dict[str, "Predictions"]:
+        labels = np.array([donor.label for donor in self.held_out])
+        return {
+            name: Predictions(labels, arm.scores, arm.probabilities, arm.pairs)
+            for name, arm in self.arms.items()
+        }
+
     def only(self, arms: Iterable[str]) -> "Scores":
         return replace(self, arms={arm: self.arms[arm] for arm in arms})
 
@@ -71,7 +81,7 @@ class Scores:
 
 
 class Predictions(NamedTuple):
-    """One arm in one analysis, as read back."""
+    """One arm's held-out donors in one analysis."""
 
     labels: Bools
     scores: Floats
@@ -81,98 +91,63 @@ class Predictions(NamedTuple):
     @property
     def refitted(self) -> Pairs:
         if self.pairs is None:
-            raise InputError(
-                "The run folder lacks a file evidence/pairs-*.npz. Copy it again, whole."
-            )
+            raise ValueError("a calibrated analysis has no pair matrix")
         return self.pairs
 
 
+def scores_file(number: int) -> str:
+    """Numbered, since users' names need not be safe in a path."""
+    return f"evidence/scores-{number}.npz"
+
+
+def features_file(number: int, arm_number: int) -> str:
+    return f"evidence/features-{number}-{arm_number}.npz"
+
+
 def write_scores(folder: Path, analyses: Mapping[str, Scores]) -> None:
-    predictions = (
-        (name, donor.cohort, arm, donor.id, int(donor.label), float(score), float(probability))
-        for name, analysis in analyses.items()
-        for arm, found in analysis.arms.items()
-        for donor, score, probability in zip(
-            (analysis.donors[index] for index in np.nonzero(~analysis.training)[1].tolist()),
-            found.scores,
-            found.probabilities,
-            strict=True,
-        )
-    )
-    splits = (
-        (name, fold, "train" if trains else "test", donor.cohort, donor.id)
-        for name, analysis in analyses.items()
-        for fold, training in enumerate(analysis.training)
-        for donor, trains in zip(analysis.donors, training, strict=True)
-    )
-    _write_table(folder / "predictions.csv", _PREDICTIONS, predictions)
-    _write_table(folder / "splits.csv", _SPLITS, splits)
     (folder / "evidence").mkdir(exist_ok=True)
-    # Numbered files, since users' names need not be safe in a path.
     for number, (name, analysis) in enumerate(analyses.items()):
-        _write_features(folder / "evidence", number, name, analysis)
-        _write_pairs(folder / "evidence" / f"pairs-{number}.npz", name, analysis)
-
-
-def _write_features(folder: Path, number: int, name: str, analysis: Scores) -> None:
-    for arm_number, (arm, found) in enumerate(analysis.arms.items()):
-        if isinstance(found.features, np.ndarray):
-            np.savez(
-                folder / f"features-{number}-{arm_number}.npz",
-                analysis=name,
-                arm=arm,
-                cohorts=[donor.cohort for donor in analysis.donors],
-                donors=[donor.id for donor in analysis.donors],
-                features=found.features,
-                c=found.c,
-            )
-
-
-def _write_pairs(path: Path, name: str, analysis: Scores) -> None:
-    if pairs := {arm: found.pairs for arm, found in analysis.arms.items() if found.pairs}:
-        np.savez(
-            path,
+        arms = list(analysis.arms.values())
+        cohorts, donors, labels = zip(*analysis.donors, strict=True)
+        pairs = [arm.pairs for arm in arms if arm.pairs]
+        np.savez_compressed(
+            folder / scores_file(number),
             analysis=name,
-            arms=list(pairs),
-            wins=[found.wins for found in pairs.values()],
-            replicates=[found.replicates for found in pairs.values()],
-            groups=next(iter(pairs.values())).groups,
+            cohorts=cohorts,
+            donors=donors,
+            labels=labels,
+            training=analysis.training,
+            arms=list(analysis.arms),
+            scores=[arm.scores for arm in arms],
+            probabilities=[arm.probabilities for arm in arms],
+            c=[arm.c for arm in arms],
+            wins=[found.wins for found in pairs],
+            replicates=[found.replicates for found in pairs],
+            groups=pairs[0].groups if pairs else [],
         )
+        for arm_number, (arm, found) in enumerate(analysis.arms.items()):
+            if isinstance(found.features, np.ndarray):
+                path = folder / features_file(number, arm_number)
+                np.savez(path, analysis=name, arm=arm, features=found.features)
 
 
-def _read_pairs(folder: Path) -> dict[tuple[str, str], Pairs]:
-    found = {}
-    for path in (folder / "evidence").glob("pairs-*.npz"):
-        with np.load(path) as stored:
-            arms = zip(stored["arms"].tolist(), stored["wins"], stored["replicates"], strict=True)
-            for arm, wins, replicates in arms:
-                found[str(stored["analysis"]), arm] = Pairs(wins, replicates, stored["groups"])
-    return found
-
-
-def read_predictions(folder: Path) -> dict[str, dict[str, Predictions]]:
-    """By analysis, then arm. An analysis lists the same donors in the same order for every arm."""
-    rows: dict[tuple[str, str], list[list[float]]] = defaultdict(list)
-    with (folder / "predictions.csv").open(encoding="utf-8", newline="") as stream:
-        for row in csv.DictReader(stream):
-            key = (row["analysis"].removeprefix("'"), row["arm"].removeprefix("'"))
-            rows[key].append([float(row[column]) for column in _PREDICTIONS[-3:]])
-    analyses: dict[str, dict[str, Predictions]] = defaultdict(dict)
-    pairs = _read_pairs(folder)
-    for (analysis, arm), values in rows.items():
-        labels, scores, probabilities = np.array(values).T
-        analyses[analysis][arm] = Predictions(
-            labels == 1, scores, probabilities, pairs.get((analysis, arm))
-        )
-    return dict(analyses)
-
-
-def _write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    def inert(value: object) -> object:
-        risky = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
-        return f"'{value}" if risky else value
-
-    with path.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow(header)
-        writer.writerows(map(inert, row) for row in rows)
+def read_scores(folder: Path) -> dict[str, Scores]:
+    """Every analysis, in the order of its file's number, without the features."""
+    analyses = {}
+    for number in count():
+        if not (folder / scores_file(number)).exists():
+            break
+        with reading(folder / scores_file(number)), np.load(folder / scores_file(number)) as stored:
+            columns = (stored[key].tolist() for key in ("cohorts", "donors", "labels"))
+            donors = [Donor(*row) for row in zip(*columns, strict=True)]
+            refits = zip(stored["wins"], stored["replicates"], strict=True)
+            pairs = [Pairs(wins, replicates, stored["groups"]) for wins, replicates in refits]
+            rows = zip(
+                *(stored[key] for key in ("arms", "scores", "probabilities", "c")), strict=True
+            )
+            arms = {
+                str(arm): ArmScores(scores, probabilities, None, c, pairs[index] if pairs else None)
+                for index, (arm, scores, probabilities, c) in enumerate(rows)
+            }
+            analyses[str(stored["analysis"])] = Scores(donors, stored["training"], arms)
+    return analyses

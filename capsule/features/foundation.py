@@ -1,5 +1,6 @@
 """A foundation model as an arm: each cell's embedding at unit length, and the mean a donor."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,10 +28,12 @@ class ModelArm:
             cohort.name: Embedder(self.name, model, cohort.counts) for cohort in cohorts
         }
         self._means: dict[Selection, Floats] = {}
+        self._norms: dict[Selection, list[Floats]] = defaultdict(list)
 
     def summarise(self, selections: Sequence[Selection]) -> None:
         """Embed the cells of these selections, all from one cohort, once."""
-        cohort = selections[0].cohort
+        first = selections[0]
+        cohort = first.cohort
         embedder = self.embedders[cohort.name]
         embedded, reused = embedder.embedded, embedder.reused
         wanted = np.unique(np.concatenate([cells.positions for cells in selections]))
@@ -38,7 +41,9 @@ class ModelArm:
         with progress(f"Embedding {cohort.name} with {self.name}", len(wanted)) as advance:
             for positions, counts in cohort.read(wanted):
                 vectors = embedder(counts, advance).astype(float)
-                vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-30)
+                norms = np.linalg.norm(vectors, axis=1)
+                self._norms[first].append(norms[np.isin(positions, first.positions)])
+                vectors /= norms[:, None].clip(min=1e-30)
                 for cells, total in sums.items():
                     total += cells.sum_by_donor(positions, vectors)
         for cells, total in sums.items():
@@ -53,6 +58,11 @@ class ModelArm:
 
     def transfer_features(self, source: Selection, target: Selection) -> tuple[Floats, Floats]:
         return self._means[source], self._means[target]
+
+    def norm_quartiles(self, cells: Selection) -> list[float]:
+        """Of the embeddings' lengths, in a selection that came first in `summarise`."""
+        quartiles = np.percentile(np.concatenate(self._norms[cells]), [0, 25, 50, 75, 100])
+        return [float(f"{value:.6g}") for value in quartiles]
 
     def facts(self) -> ModelFacts:
         return ModelFacts(

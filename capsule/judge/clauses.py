@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 
 from capsule.choices import Outcome
 from capsule.evidence.record import Record, RunFile
+from capsule.wording import interval
 
 _COMPARE = {">": operator.gt, "≥": operator.ge, "<": operator.lt, "≤": operator.le}
 _DECIMALS = 12  # 0.85 − 0.8 is 0.05, whatever floating point makes of it
@@ -16,6 +17,7 @@ class Clause(Record):
     observed: float | None
     threshold: float
     met: bool | None  # None where the observed value is undefined
+    interval: tuple[float, float] | None = None  # 95%, of the observed value
 
     @property
     def shown(self) -> str:
@@ -26,6 +28,11 @@ class Clause(Record):
             return f"{self.observed:.2g}"
         telling = (n for n in range(3, _DECIMALS) if round(self.observed - self.threshold, n))
         return f"{self.observed:.{next(telling, 3)}f}".replace("-", "−")
+
+    @property
+    def summary(self) -> str:
+        spread = f"; 95% interval {interval(self.interval)}" if self.interval else ""
+        return f"{self.status}: {self.rule} (observed {self.shown}{spread})"
 
     @property
     def status(self) -> str:
@@ -44,15 +51,20 @@ class Verdicts(RunFile):
     FILE: ClassVar[str] = "verdicts.json"
 
     verdicts: list[Verdict]
+    questions: dict[str, str]  # by id: the first line of its test's docstring
 
 
 def clause(
-    quantity: str, observed: float | None, relation: Literal[">", "≥", "<", "≤"], threshold: float
+    quantity: str,
+    observed: float | None,
+    relation: Literal[">", "≥", "<", "≤"],
+    threshold: float,
+    interval: tuple[float, float] | None = None,
 ) -> Clause:
     """NaN is refused here, since it would fail every comparison and read as a refutation."""
     met = None if observed is None else _COMPARE[relation](round(observed, _DECIMALS), threshold)
     rule = f"{quantity} {relation} {threshold:g}"
-    return Clause(rule=rule, observed=observed, threshold=threshold, met=met)
+    return Clause(rule=rule, observed=observed, threshold=threshold, met=met, interval=interval)
 
 
 def weigh(

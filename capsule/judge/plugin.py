@@ -7,10 +7,16 @@ import pytest
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("capsule")
-    group.addoption("--results", type=Path, metavar="DIR", help="the capsule run folder to judge")
+    group.addoption(
+        "--results",
+        type=Path,
+        metavar="DIR",
+        help="the capsule run folder to judge, or 'published'",
+    )
     group.addoption(
         "--write-verdicts",
-        action="store_true",
+        type=Path,
+        metavar="DIR",
         help="write verdicts.json there, unless a verdict test is in error",
     )
 
@@ -20,11 +26,13 @@ def pytest_configure(config: pytest.Config) -> None:
     if (folder := config.getoption("--results")) is not None:
         from capsule.judge.session import Judging
 
-        config.pluginmanager.register(Judging(folder, write=config.getoption("--write-verdicts")))
+        config.pluginmanager.register(Judging(folder, out=config.getoption("--write-verdicts")))
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    if config.getoption("--results") is None and any(
+    if config.getoption("--results") is not None or config.getoption("--collect-only"):
+        return
+    if any(
         item.get_closest_marker("rule") and "trial" in getattr(item, "fixturenames", ())
         for item in items
     ):

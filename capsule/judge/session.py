@@ -1,5 +1,6 @@
 """The pytest hooks that are active with `--results`."""
 
+import inspect
 from pathlib import Path
 
 import pytest
@@ -9,27 +10,37 @@ from capsule.judge.clauses import Verdict, Verdicts
 from capsule.judge.trial import Trial
 from capsule.plans.loading import load_plan
 from capsule.plans.locking import checked_lock
-from capsule.plans.schema import Rule
+from capsule.plans.schema import Plan, Rule
+from capsule.published.quoted import BUILT_IN, Quoted, is_published, read_quoted
 from capsule.results.records import Results
 
 _TRIAL = pytest.StashKey[Trial]()
 _RULINGS = (pytest.fail.Exception, pytest.skip.Exception)
 
 
-def _rule_id(node: pytest.Item) -> str | None:
+def _rule_id(node: pytest.Item) -> str:
+    """A test without the marker is known by its own name."""
     marker = node.get_closest_marker("rule")
-    return str(marker.args[0]) if marker else None
+    return str(marker.args[0]) if marker else node.name.split("[")[0].removeprefix("test_")
+
+
+def _open(folder: Path) -> tuple[Plan, Results | Quoted]:
+    if is_published(folder):
+        quoted = read_quoted()
+        return quoted.plan, quoted
+    results, source = Results.read(folder), load_plan(folder / "plan.yaml")
+    checked_lock(source)
+    return source.plan, results
 
 
 class Judging:
-    def __init__(self, folder: Path, *, write: bool) -> None:
+    def __init__(self, folder: Path, *, out: Path | None) -> None:
         try:
-            self.results = Results.read(folder)
-            source = load_plan(folder / "plan.yaml")
-            checked_lock(source)
+            self.plan, self.results = _open(folder)
         except InputError as error:
             raise pytest.UsageError(str(error)) from error
-        self.folder, self.write, self.plan = folder, write, source.plan
+        self.out = out
+        self.questions: dict[str, str] = {}
         self.verdicts: list[Verdict] = []
         self.in_error = False
 
@@ -41,14 +52,16 @@ class Judging:
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> None:
-        planned = (None, *self.plan.hypotheses.rules)
-        config.hook.pytest_deselected(items=[i for i in items if _rule_id(i) not in planned])
-        items[:] = [item for item in items if _rule_id(item) in planned]
+        unplanned = BUILT_IN - self.plan.hypotheses.rules.keys()
+        config.hook.pytest_deselected(items=[i for i in items if _rule_id(i) in unplanned])
+        items[:] = [item for item in items if _rule_id(item) not in unplanned]
 
     @pytest.fixture
     def trial(self, request: pytest.FixtureRequest) -> Trial:
-        trial = Trial(str(_rule_id(request.node)), request.param, self.plan, self.results)
+        trial = Trial(_rule_id(request.node), request.param, self.plan, self.results)
         request.node.stash[_TRIAL] = trial
+        described = (inspect.getdoc(request.function) or "").partition("\n")[0]
+        self.questions.setdefault(trial.rule_id, described.rstrip("."))
         return trial
 
     @pytest.fixture
@@ -74,5 +87,19 @@ class Judging:
 
     def pytest_sessionfinish(self, exitstatus: int) -> None:
         finished = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
-        if self.write and finished and not self.in_error:
-            Verdicts(verdicts=self.verdicts).write(self.folder)
+        if self.out and finished and not self.in_error:
+            Verdicts(verdicts=self.verdicts, questions=self.questions).write(self.out)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        terminalreporter.section("verdicts")
+        for verdict in self.verdicts:
+            terminalreporter.line(f"{verdict.id}, {verdict.arm or 'no model'}: {verdict.outcome}")
+        for warning in self.results.warnings:
+            terminalreporter.line(f"Warning: {warning}")
+        if self.in_error:
+            terminalreporter.line(
+                "A test ended without trial.decide(), or raised. That is an error, not a verdict.",
+                red=True,
+            )
+        elif any(verdict.outcome == "not supported" for verdict in self.verdicts):
+            terminalreporter.line("Each failure above is a hypothesis's, not the software's.")

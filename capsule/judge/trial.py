@@ -8,6 +8,7 @@ import pytest
 from capsule.choices import Outcome
 from capsule.judge.clauses import Clause, Verdict, weigh
 from capsule.plans.schema import Plan
+from capsule.published.quoted import Quoted
 from capsule.results.records import Results
 
 _NO_VARIANCE = (
@@ -17,19 +18,22 @@ _NO_VARIANCE = (
 
 
 class Trial:
-    def __init__(self, rule_id: str, arm: str | None, plan: Plan, results: Results) -> None:
+    def __init__(
+        self, rule_id: str, arm: str | None, plan: Plan, results: Results | Quoted
+    ) -> None:
         self.rule_id, self.arm, self.plan, self.results = rule_id, arm, plan, results
         self.verdict: Verdict | None = None
 
     def model(self) -> str:
         """The model's arm. Ends the test as `not run` if there are no scores for it."""
         if self.arm is None:
-            self._skip("not run", "The plan names no model.")
-        if self.arm in self.results.facts.absent_models:
-            self._skip(
-                "not run", "Its weights could not be had; the warnings say how to stage them."
-            )
+            self.not_run("The plan names no model.")
+        if self.arm not in self.results.primary.arms:
+            self.not_run("Its weights could not be had; the warnings say how to stage them.")
         return self.arm
+
+    def not_run(self, reason: str) -> NoReturn:
+        self._skip("not run", reason)
 
     def not_testable(self, reason: str) -> NoReturn:
         self._skip("not testable", reason)
@@ -46,8 +50,9 @@ class Trial:
             self._skip(outcome, reason, clauses)
         self._record(outcome, reason, clauses)
         if outcome == "not supported":
-            lines = "".join(f"\n  {c.status}: {c.rule} (observed {c.shown})" for c in clauses)
-            pytest.fail(f"{self.rule_id} is not supported for {self.arm}{lines}", pytrace=False)
+            lines = "".join(f"\n  {one.summary}" for one in clauses)
+            whose = f" for {self.arm}" if self.arm else ""
+            pytest.fail(f"{self.rule_id} is not supported{whose}{lines}", pytrace=False)
 
     def _skip(self, outcome: Outcome, reason: str, clauses: Sequence[Clause] = ()) -> NoReturn:
         self._record(outcome, reason, clauses)

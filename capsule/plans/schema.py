@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter
 from pathlib import PurePath
-from typing import Annotated, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -100,6 +100,7 @@ class CohortPlan(Section):
     counts: Text | None = None
     exclude_donors: list[Text] = []
     own_donor_ids: bool = False
+    credit: PathText | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -249,6 +250,9 @@ class Plan(Section):
     sampling_seeds: list[Seed] = Field(default=[], max_length=100)
     bootstrap_draws: Draws = BOOTSTRAP_DRAWS
     hypotheses: Hypotheses
+    verdicts: PathText | None = None
+    pseudonyms: bool = False
+    replicates: Literal["pd-fm-bench"] | None = None
 
     @property
     def primary(self) -> str:
@@ -265,6 +269,14 @@ class Plan(Section):
     @property
     def has_registered(self) -> bool:
         return bool(self.hypotheses.h1c) or self.permutation.analysis == "registered"
+
+    @property
+    def has_published_values(self) -> bool:
+        return bool(self.replicates) or self.name in ("pd-fm-bench", "pd-fm-bench-full")
+
+    def in_full(self) -> dict[str, Any]:
+        """As JSON, with the defaults filled in."""
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
     def twin_of(self, model: ModelPlan) -> ModelPlan | None:
         """A trained model's untrained control, which may be one of the plan's own models."""

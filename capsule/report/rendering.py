@@ -1,49 +1,91 @@
-"""Writes `figures/`, `report.html` and `report.pdf` into a run folder."""
+"""Writes `figures/`, `report.html` and `report.pdf` into a run folder, and lists them."""
 
 import base64
 import io
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import matplotlib
 import matplotlib.style
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from capsule import wording
 from capsule.errors import InputError
-from capsule.judge.clauses import Verdicts
+from capsule.files import sha256_of, written_whole
 from capsule.locations import shipped
-from capsule.plans.loading import load_plan
-from capsule.plans.locking import checked_lock
-from capsule.plans.schema import Plan
-from capsule.report.figures import controls, discrimination, robustness, transfer
+from capsule.report import abstract, accounting
+from capsule.report.figures import (
+    controls,
+    design,
+    discrimination,
+    embeddings,
+    robustness,
+    transfer,
+)
 from capsule.report.figures.style import SETTINGS
-from capsule.results.records import Results
+from capsule.report.findings import Findings
+from capsule.report.narrative import narrative
 
-_FIGURES = {
-    "figure3": discrimination.draw,
-    "figure4": transfer.draw,
-    "figure5": robustness.draw,
-    "figure6": controls.draw,
+_FIGURES = (design, embeddings, discrimination, transfer, robustness, controls)
+# matplotlib brings this text face, so the PDF looks the same on every machine.
+_FACES = {
+    "STIXGeneral": "",
+    "STIXGeneralBol": "font-weight: bold",
+    "STIXGeneralItalic": "font-style: italic",
 }
+_FRONT_SCALES = (1, 0.9, 0.8, 0.72)
 
 
 def pdf_engine() -> Any:
     try:
         with redirect_stdout(io.StringIO()):  # WeasyPrint prints a page of advice when it fails
-            from weasyprint import HTML
+            import weasyprint
     except OSError as error:
         packages = " ".join((Path(__file__).parent / "debian-packages.txt").read_text().split())
         raise InputError(
             "Writing the PDF needs the Pango library. Install it with "
             f"'sudo apt-get install {packages}', or on macOS 'brew install pango'."
         ) from error
-    return HTML
+    return weasyprint
 
 
 def write_report(folder: Path) -> None:
-    source, results = load_plan(folder / "plan.yaml"), Results.read(folder)
+    """No file is touched until all are rendered."""
+    found = Findings.read(folder)
+    files = dict(_figure_files(found))
+    drawings = {name: files.pop(name) for name in list(files) if name.endswith(".svg")}
+    figures = [
+        f"data:image/svg+xml;base64,{base64.b64encode(s).decode()}" for s in drawings.values()
+    ]
+    html, lay_out = partial(_template().render, **_context(found)), _layout()
+    # Page one holds every clause and warning, so its type shrinks until they fit.
+    fits = (s for s in _FRONT_SCALES if len(lay_out(html(scale=s, figures=None)).pages) == 1)
+    whole = html(scale=next(fits, _FRONT_SCALES[-1]), figures=figures).lstrip()
+    files |= {"report.html": whole.encode(), "report.pdf": lay_out(whole).write_pdf()}
+    for name, content in files.items():
+        with written_whole(folder / name) as scratch:
+            scratch.write_bytes(content)
+    listed = found.manifest.files | {name: sha256_of(folder / name) for name in files}
+    manifest = found.manifest.model_copy(update={"files": dict(sorted(listed.items()))})
+    with written_whole(folder / manifest.FILE) as scratch:
+        scratch.write_text(manifest.as_text(), encoding="utf-8")
+
+
+def _layout() -> Any:
+    engine, home = pdf_engine(), Path(matplotlib.get_data_path()) / "fonts/ttf"
+    fonts = engine.text.fonts.FontConfiguration()
+    rules = "".join(
+        f'@font-face {{font-family: "STIX Text"; src: url("{(home / name).as_uri()}.ttf"); {rest}}}'
+        for name, rest in _FACES.items()
+    )
+    sheet = engine.CSS(string=rules, font_config=fonts)
+    return lambda html: engine.HTML(string=html).render(font_config=fonts, stylesheets=[sheet])
+
+
+def _template() -> Any:
     templates = Environment(
         loader=FileSystemLoader(shipped("report_templates")),
         autoescape=True,
@@ -57,34 +99,35 @@ def write_report(folder: Path) -> None:
         p=wording.p_value,
         some=wording.some,
         percent=wording.percent,
+        joined=wording.joined,
         grouped="{:,.10g}".format,
     )
-    html = templates.get_template("report.html").render(
-        plan=source.plan,
-        lock=checked_lock(source),
-        results=results,
-        drawn={"columns": controls.MOST_COLUMNS, "strata": controls.MOST_STRATA},
-        verdicts=Verdicts.read(folder).verdicts,
-        figures=_write_figures(folder / "figures", results, source.plan),
-    )
-    (folder / "report.html").write_text(html.lstrip(), encoding="utf-8")
-    pdf_engine()(string=html).write_pdf(folder / "report.pdf")
+    return templates.get_template("report.html")
 
 
-def _write_figures(folder: Path, results: Results, plan: Plan) -> dict[str, str]:
-    """Save each figure, and return it as an SVG data address."""
-    folder.mkdir(exist_ok=True)
-    addresses = {}
+def _context(found: Findings) -> dict[str, object]:
+    return {
+        **vars(found),
+        "found": found,
+        "title": abstract.title(found),
+        "abstract": abstract.abstract(found),
+        "narrative": narrative(found),
+        "account": accounting.planned_and_performed(found),
+        "limitations": list(accounting.limitations(found)),
+        "drawn": {"columns": controls.MOST_COLUMNS, "strata": controls.MOST_STRATA},
+    }
+
+
+def _figure_files(found: Findings) -> Iterator[tuple[str, bytes]]:
+    formats: dict[str, dict[str, Any]] = {
+        "png": {"dpi": 300, "pil_kwargs": {"compress_level": 3}},
+        "pdf": {"metadata": {"CreationDate": None}},
+        "svg": {"metadata": {"Date": None}},
+    }
     with matplotlib.style.context(["default", SETTINGS]):
-        for name, draw in _FIGURES.items():
-            if (figure := draw(results, plan)) is None:
-                continue
-            figure.savefig(folder / f"{name}.png", dpi=300)
-            figure.set_layout_engine("none")  # laid out once, for all three formats
-            figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
-            svg = io.BytesIO()
-            figure.savefig(svg, format="svg", metadata={"Date": None})
-            addresses[name] = (
-                f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-            )
-    return addresses
+        for number, module in enumerate(_FIGURES, 1):
+            figure = module.draw(found)
+            for kind, options in formats.items():
+                figure.savefig(content := io.BytesIO(), format=kind, **options)
+                figure.set_layout_engine("none")  # laid out once, for all three formats
+                yield f"figures/figure{number}.{kind}", content.getvalue()

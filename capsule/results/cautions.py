@@ -24,6 +24,10 @@ def cautions(plan: Plan, results: Results) -> list[str]:
         )
     if results.exploratory:
         found.append("Exploratory: the plan was not locked before this run.")
+    if (own := facts.own_tests) and not own.ran:
+        found.append("The plan's own verdict tests were not run. --verdicts FOLDER runs them.")
+    elif own and not own.locked and not results.exploratory:
+        found.append("Exploratory: the author's own verdict tests were not locked with the plan.")
     found += control_cautions(results.controls, results.primary)
     found += _about_fragility(plan, results)
     found += [f"{arm} was not run. {why}" for arm, why in facts.absent_models.items()]
@@ -48,22 +52,23 @@ def _about_fragility(plan: Plan, results: Results) -> Iterator[str]:
             continue
         falls = f"the gain of {model} falls from {signed(gain.delta)} to"
         if (worst := results.removals[model][0]).delta < rule.min_gain:
-            yield f"Without the donor {listed(worst.donors, 3)}, {falls} {signed(worst.delta)}."
+            whom = listed(worst.donors, 3)
+            yield f"Without the donor {whom}, {falls} about {signed(worst.delta)}."
         deltas = [(found.gains[model].delta, seed) for seed, found in results.resampled.items()]
         if deltas and (lowest := min(deltas))[0] < rule.min_gain:
             yield f"With cells sampled by seed {lowest[1]}, {falls} {signed(lowest[0])}."
 
 
 def _about_method(plan: Plan, results: Results) -> Iterator[str]:
-    if "covariates" not in results.controls:
+    if not any(one.kind in ("covariates", "adjusted") for one in results.controls.values()):
         remedy = "controls" if plan.cohorts[plan.primary].covariates else "covariates"
         yield f"No control checks age, sex or batch. The plan's '{remedy}' would add one."
     donors, null = results.primary.cases + results.primary.controls, results.permutation
     if null and null.movable_donors < donors / 2:
         yield (
-            f"Only {null.movable_donors} of {donors} donors are in a group of "
-            f"'{plan.permutation.within}' that holds both labels, so the permutation test can "
-            "hardly tell the label from that column."
+            f"{null.movable_donors} of {donors} donors are in a group of "
+            f"'{plan.permutation.within}' that holds both labels, so the permutation test says "
+            f"{'little' if null.movable_donors else 'nothing'} of the label apart from that column."
         )
     if not (plan.classifier.balanced and plan.classifier.standardise):
         yield (

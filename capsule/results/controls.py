@@ -9,10 +9,11 @@ from capsule.evidence.scores import Predictions
 from capsule.results.comparisons import arm_result
 from capsule.results.records import ArmResult, Comparison, ControlResult, Lead
 from capsule.stats.calibrated import calibrated_difference
-from capsule.wording import interval, number
+from capsule.wording import interval, joined, number
 
 CLOSE = 0.05  # a lead no larger than this is "about as well"
 TELLING = 0.7  # a small cohort's intervals are wide, so an AUC this high counts without one
+LARGE_FALL = 0.15  # and so does a fall this large
 
 
 def control_results(arms: Mapping[str, Predictions], facts: Facts) -> dict[str, ControlResult]:
@@ -23,7 +24,9 @@ def control_results(arms: Mapping[str, Predictions], facts: Facts) -> dict[str, 
         for arm in [about.of] if about.of else list(facts.models) or [BASELINE]:
             lead = calibrated_difference(arms[arm].refitted, arms[name].refitted)
             leads[arm] = Lead(delta=lead.estimate, ci95=lead.ci95)
-        contested = {} if about.kind == "adjusted" else leads
+        # Pseudobulk is meant to resemble the baseline, so it challenges only a model.
+        harmless = about.kind == "adjusted" or (about.kind == "pseudobulk" and not facts.models)
+        contested = {} if harmless else leads
         rivals = [arm for arm, lead in contested.items() if _is_rival(control, lead)]
         results[name] = ControlResult(**dict(about), **dict(control), leads=leads, rivals=rivals)
     return results
@@ -53,10 +56,10 @@ def control_cautions(controls: Mapping[str, ControlResult], primary: Comparison)
         named = {arm for single in singles.values() if single is not found for arm in single.rivals}
         if not found.rivals or (name == "covariates" and named >= set(found.rivals)):
             continue
-        theirs = " and ".join(number(primary.arms[arm].auc) for arm in found.rivals)
+        theirs = joined([number(primary.arms[arm].auc) for arm in found.rivals])
         yield (
             f"{_subject(name, found, singles)} the label about as well as "
-            f"{' and '.join(found.rivals)}, or better: AUC {number(found.auc)} "
+            f"{joined(found.rivals)}, or better: AUC {number(found.auc)} "
             f"({interval(found.ci95)}) against {theirs}."
         )
 
@@ -80,7 +83,8 @@ def _subject(name: str, found: ControlResult, singles: Mapping[str, ControlResul
 
 def _adjusting_caution(found: ControlResult, primary: Comparison) -> Iterator[str]:
     for arm, lead in found.leads.items():
-        if lead.delta > CLOSE and (lead.ci95 is None or _above(lead.ci95, 0)):
+        large = lead.delta >= LARGE_FALL and primary.arms[arm].auc >= TELLING
+        if large or (lead.delta > CLOSE and _above(lead.ci95, 0)):
             yield (
                 f"With {listed(found.columns, 5)} regressed out, the AUC of {arm} falls from "
                 f"{number(primary.arms[arm].auc)} to {number(found.auc)} ({interval(found.ci95)})."

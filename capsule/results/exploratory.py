@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from capsule.arrays import Bools
 from capsule.evidence.facts import CohortFacts, StratumFacts
 from capsule.evidence.nulls import Null
 from capsule.results.records import ArmNull, Comparison, NullResult, Removal, StratumResult
@@ -42,7 +43,7 @@ def removals(model: Pairs, baseline: Pairs, cohort: CohortFacts) -> list[Removal
     return sorted(found, key=lambda removal: (removal.delta, removal.donors))
 
 
-def null_result(null: Null) -> NullResult:
+def null_result(null: Null, labels: Bools) -> NullResult:
     arms = {
         arm: ArmNull(
             observed=null.observed[arm],
@@ -54,4 +55,5 @@ def null_result(null: Null) -> NullResult:
         for arm, draws in null.draws.items()
     }
     draws = len(next(iter(null.draws.values())))
-    return NullResult(draws=draws, movable_donors=null.movable, arms=arms)
+    movable = np.isin(null.groups, np.intersect1d(null.groups[labels], null.groups[~labels]))
+    return NullResult(draws=draws, movable_donors=movable.sum(), arms=arms)

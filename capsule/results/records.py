@@ -2,8 +2,12 @@
 
 from typing import ClassVar, Literal
 
+from pydantic import JsonValue
+
 from capsule.evidence.facts import ControlFacts, Facts, StratumFacts
 from capsule.evidence.record import Record, RunFile
+from capsule.plans.locking import Entry
+from capsule.published.quoted import Elsewhere
 from capsule.stats.calibration import CalibrationBin
 from capsule.stats.delong import Interval
 
@@ -120,7 +124,17 @@ class Outlook(Record):
     donors_needed: list[int | None]  # at each gain
     own: Prospect  # with this cohort's donors
     others: list[Prospect]
-    ruled_out_above: float | None  # the upper 95% bound of the observed gain
+    ruled_out_above: float | None  # the observed gain's upper 95% bound, if an AUC can pass it
+
+
+class Beside(Record):
+    """A value of this run, and the one quoted from the study that it replicates."""
+
+    quantity: str
+    ours: float | None
+    our_ci95: Interval | None
+    quoted: float
+    quoted_ci95: Interval | None
 
 
 class Results(RunFile):
@@ -142,7 +156,11 @@ class Results(RunFile):
     removals: dict[str, list[Removal]]  # each model's gain without each donor, lowest first
     resampled: dict[int, Comparison]  # by cell-sampling seed
     power: dict[str, Outlook | None]  # by model; None where the gain has no variance
+    quoted: list[Elsewhere]  # other studies' gains; none is ours
+    beside_published: list[Beside]
     facts: Facts
+    plan: dict[str, JsonValue]  # with its defaults filled in
+    history: list[Entry]
 
     @property
     def marks(self) -> list[str]:

@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 from math import isqrt
-from pathlib import Path
 
 from capsule.choices import BASELINE
 from capsule.evidence import scores as names
 from capsule.evidence.facts import Facts, StratumFacts
-from capsule.evidence.nulls import read_null
-from capsule.evidence.scores import PRIMARY, REGISTERED, Predictions, read_predictions
-from capsule.plans.loading import load_plan
-from capsule.plans.locking import checked_lock
+from capsule.evidence.scores import PRIMARY, REGISTERED, Predictions
+from capsule.evidence.whole import Evidence
 from capsule.plans.schema import Cap, Plan, adjusted_arm
+from capsule.published.quoted import read_quoted
+from capsule.results.beside import beside_published
 from capsule.results.cautions import cautions
 from capsule.results.comparisons import compare, gains_over_baseline
 from capsule.results.controls import control_results
@@ -24,15 +23,15 @@ from capsule.stats.roc import roc_curve
 _MOST_BINS = 10
 
 
-def summarise(folder: Path) -> Results:
-    source = load_plan(folder / "plan.yaml")
-    plan, facts = source.plan, Facts.read(folder)
-    evidence = _Evidence(plan, facts, read_predictions(folder))
+def summarise(stored: Evidence) -> Results:
+    plan, facts = stored.plan, stored.facts
+    predictions = {name: scores.predictions() for name, scores in stored.analyses.items()}
+    evidence = _Analyses(plan, facts, predictions)
     primary, arms = evidence.compare(PRIMARY), evidence.analyses[PRIMARY]
     results = Results(
         simulated=any(cohort.simulated for cohort in facts.cohorts.values()),
         untrained=any(model.untrained for model in facts.models.values()),
-        exploratory=checked_lock(source).exploratory,
+        exploratory=stored.lock.exploratory,
         warnings=[],
         primary=primary,
         registered=evidence.compare(REGISTERED, "registered") if plan.has_registered else None,
@@ -43,7 +42,7 @@ def summarise(folder: Path) -> Results:
             if name in facts.cohorts
         },
         curves={arm: _curves(arms[arm]) for arm in primary.arms},
-        permutation=null_result(read_null(folder)) if plan.permutation.draws != 0 else None,
+        permutation=null_result(stored.null, arms[BASELINE].labels) if stored.null else None,
         controls=control_results(arms, facts),
         adjusted_gains=evidence.adjusted_gains(),
         strata=stratum_results(facts.strata, [evidence.stratum(one) for one in facts.strata]),
@@ -56,12 +55,18 @@ def summarise(folder: Path) -> Results:
             for seed, cells in facts.resampled_cells.items()
         },
         power={arm: observed_outlook(plan, primary, arm) for arm in facts.models},
+        quoted=read_quoted().elsewhere,
+        beside_published=[],
         facts=facts,
+        plan=plan.in_full(),
+        history=stored.lock.history,
     )
+    if plan.has_published_values:
+        results = results.model_copy(update={"beside_published": beside_published(results)})
     return results.model_copy(update={"warnings": cautions(plan, results)})
 
 
-class _Evidence:
+class _Analyses:
     def __init__(
         self, plan: Plan, facts: Facts, analyses: Mapping[str, Mapping[str, Predictions]]
     ) -> None:

@@ -1,42 +1,46 @@
-"""Intervals for one AUC that stay inside [0, 1] and never shrink to a point."""
+"""Newcombe's score interval for one AUC (method 5, Statistics in Medicine 2006), widened.
+
+Its variance is a model's, at the AUC under test, so the interval stays inside [0, 1] and never
+shrinks to a point. Whatever variance the data show beyond the model's is added to it.
+"""
 
 import math
-from statistics import NormalDist
+from dataclasses import dataclass
 
 from capsule.stats.delong import Interval
 
-_NORMAL = NormalDist()
 
-
-def probit_scale(auc: float, variance: float) -> tuple[float, float]:
-    """An AUC strictly between 0 and 1, and its standard error, as normal quantiles."""
-    centre = _NORMAL.inv_cdf(auc)
-    return centre, math.sqrt(variance) / _NORMAL.pdf(centre)
-
-
-def probit_interval(auc: float, variance: float, quantile: float) -> Interval:
-    centre, error = probit_scale(auc, variance)
-    return _NORMAL.cdf(centre - quantile * error), _NORMAL.cdf(centre + quantile * error)
-
-
-def model_variance(auc: float, cases: int, controls: int) -> float:
-    """Hanley and McNeil's variance at a true AUC, made symmetric in the classes by Newcombe."""
-    shared = (1 - auc) / (2 - auc) + auc / (1 + auc)
-    return auc * (1 - auc) * (1 + ((cases + controls) / 2 - 1) * shared) / (cases * controls)
-
-
-def score_interval(auc: float, cases: int, controls: int, quantile: float) -> Interval:
-    """Newcombe's method 5 (Statistics in Medicine 2006): the true AUCs that `auc` does not refute.
-
-    >>> [round(bound, 3) for bound in score_interval(1.0, 4, 9, 1.96)]
+@dataclass(frozen=True)
+class ScoreTest:
+    """
+    >>> [round(bound, 3) for bound in ScoreTest(1.0, 0.0, cases=4, controls=9).interval(1.96)]
     [0.672, 1.0]
     """
 
-    def bound(inside: float, outside: float) -> float:
-        for _ in range(60):
-            middle = (inside + outside) / 2
-            plausible = (auc - middle) ** 2 <= quantile**2 * model_variance(middle, cases, controls)
-            inside, outside = (middle, outside) if plausible else (inside, middle)
-        return inside
+    estimate: float
+    variance: float
+    cases: int
+    controls: int
 
-    return bound(auc, 0.0), bound(auc, 1.0)
+    def statistic(self, true_auc: float) -> float:
+        excess = max(0.0, self.variance - self._model_variance(self.estimate))
+        spread = math.sqrt(self._model_variance(true_auc) + excess)
+        return (self.estimate - true_auc) / max(spread, 1e-300)
+
+    def interval(self, quantile: float) -> Interval:
+        def bound(inside: float, outside: float) -> float:
+            if abs(self.statistic(outside)) <= quantile:
+                return outside
+            for _ in range(60):
+                middle = (inside + outside) / 2
+                plausible = abs(self.statistic(middle)) <= quantile
+                inside, outside = (middle, outside) if plausible else (inside, middle)
+            return inside
+
+        return bound(self.estimate, 0.0), bound(self.estimate, 1.0)
+
+    def _model_variance(self, auc: float) -> float:
+        """Hanley and McNeil's, made symmetric in the classes."""
+        shared = (1 - auc) / (2 - auc) + auc / (1 + auc)
+        size = (self.cases + self.controls) / 2 - 1
+        return auc * (1 - auc) * (1 + size * shared) / (self.cases * self.controls)

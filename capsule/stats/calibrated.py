@@ -10,15 +10,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri, stdtr, stdtrit
+from scipy.special import stdtr, stdtrit
 
 from capsule.arrays import Floats, Ints
-from capsule.stats.auc_intervals import (
-    model_variance,
-    probit_interval,
-    probit_scale,
-    score_interval,
-)
+from capsule.stats.auc_intervals import ScoreTest
 from capsule.stats.delong import Difference, Interval
 
 _NO_VARIANCE = 1e-20  # only rounding is smaller
@@ -45,14 +40,9 @@ def calibrated_auc(pairs: Pairs, chance: float = 0.5) -> Auc:
     estimate, variance = _estimate(pairs.wins, pairs.replicates)
     cases, controls = pairs.wins.shape
     freedom, quantile = student(cases, controls)
-    if variance and 0 < estimate < 1:
-        interval = probit_interval(estimate, variance, quantile)
-        centre, error = probit_scale(estimate, variance)
-        distance = centre - float(ndtri(chance))
-    else:
-        interval = score_interval(estimate, cases, controls, quantile)
-        distance, error = estimate - chance, math.sqrt(model_variance(chance, cases, controls))
-    return Auc(estimate, variance, interval, float(stdtr(freedom, -distance / error)))
+    test = ScoreTest(estimate, variance, cases, controls)
+    p_greater = float(stdtr(freedom, -test.statistic(chance)))
+    return Auc(estimate, variance, test.interval(quantile), p_greater)
 
 
 def calibrated_difference(first: Pairs, second: Pairs) -> Difference:

@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from capsule.arrays import Bools, Floats
-from capsule.stats.auc_intervals import probit_interval, score_interval
+from capsule.stats.auc_intervals import ScoreTest
 from capsule.stats.calibrated import Auc
 from capsule.stats.delong import Z95, auc_with_interval
 from capsule.stats.roc import half_points
@@ -15,13 +15,9 @@ MOST_EXACT_PAIRS = 5_000
 
 
 def external_auc(scores: Floats, labels: Bools) -> Auc:
-    """Newcombe's score interval, widened where the donors' own spread asks for more."""
     found = auc_with_interval(scores, labels)
-    low, high = score_interval(found.estimate, int(labels.sum()), int((~labels).sum()), Z95)
-    if found.variance:
-        lower, higher = probit_interval(found.estimate, found.variance, Z95)
-        low, high = min(low, lower), max(high, higher)
-    return Auc(found.estimate, found.variance, (low, high), mann_whitney_p(scores, labels))
+    test = ScoreTest(found.estimate, found.variance or 0, int(labels.sum()), int((~labels).sum()))
+    return Auc(found.estimate, found.variance, test.interval(Z95), mann_whitney_p(scores, labels))
 
 
 def mann_whitney_p(scores: Floats, labels: Bools) -> float:

@@ -52,7 +52,7 @@ def observed_noise(noise: Noise, donors: int) -> NoiseModel:
 
 
 def assumed_noise(baseline_auc: float, correlation: float, features: int) -> NoiseModel:
-    """Two arms of normal features, whose AUC estimates have this correlation."""
+    """Two arms of normal features, whose AUCs' errors have this correlation."""
 
     def at(cases: float, controls: float, gain: float) -> Noise:
         model, baseline = (

@@ -39,7 +39,7 @@ def leave_pairs_out(
         used = of_training_donors(kept, training[folds])
         refits = classifier.fit(design, theirs, c, used=used, start=whole)
         advance(len(c))
-        return log_odds(design, whole)[:, 0], c[:, 0], _distances(design, refits)
+        return log_odds(design, whole)[:, 0], c[:, 0], _distances(design, refits, theirs, used)
 
     parts = classifier.over_folds(work, features, training, len(kept))
     scores, c, distances = map(np.concatenate, zip(*parts, strict=True))
@@ -53,12 +53,18 @@ def leave_pairs_out(
     return Scored(scores, c), Pairs(_wins(gaps, tie), np.array(replicates), groups)
 
 
-def _distances(design: Design, coefficients: Floats) -> Floats:
-    """From the boundary to the held-out donor. Unlike log-odds, these compare across penalties."""
-    slopes, spreads = coefficients[..., :-1], design.train[..., :-1].std(axis=1, keepdims=True)
-    flat = np.linalg.norm(slopes * spreads, axis=2) < _FLAT
+def _distances(design: Design, coefficients: Floats, labels: Bools, used: Bools) -> Floats:
+    """How far along the slope the held-out donor lies, from midway between the class means.
+
+    Log-odds would differ between two folds in scale and intercept wherever their C does, and that
+    alone can order cases and controls that have the very same features.
+    """
+    slopes, train = coefficients[..., :-1], design.train[..., :-1]
+    flat = np.linalg.norm(slopes * train.std(axis=1, keepdims=True), axis=2) < _FLAT
     norms = np.where(flat, np.inf, np.linalg.norm(slopes, axis=2))
-    distances: Floats = np.vecdot(coefficients, design.test) / norms
+    classes = used & labels, used & ~labels
+    midway = sum(members / members.sum(axis=2, keepdims=True) for members in classes) @ train / 2
+    distances: Floats = np.vecdot(slopes, design.test[..., :-1] - midway) / norms
     return distances
 
 

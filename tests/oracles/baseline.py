@@ -63,7 +63,9 @@ def leave_pair_out(features, labels, grid):
         for j in np.flatnonzero(rest):
             used = rest & (np.arange(donors) != j)
             model.fit(scaled[used], labels[used])
-            distance[i, j] = model.decision_function(scaled[[i]])[0] / np.linalg.norm(model.coef_)
+            along = model.decision_function(scaled) / np.linalg.norm(model.coef_)
+            midway = (along[used & labels].mean() + along[used & ~labels].mean()) / 2
+            distance[i, j] = along[i] - midway
     cases, controls = np.flatnonzero(labels), np.flatnonzero(~labels)
     pairs = np.array([[distance[i, j] > distance[j, i] for j in controls] for i in cases], float)
     without = [

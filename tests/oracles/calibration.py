@@ -104,6 +104,7 @@ def trial(setting, seed):
         "true gain": gain,
         "auc": auc.estimate,
         "gain": difference.estimate,
+        "width": auc.ci95[1] - auc.ci95[0],
         "bias": auc.estimate - truth,
         "pooled bias": pooled.estimate - truth,
         "gain bias": difference.estimate - gain,

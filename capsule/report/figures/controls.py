@@ -2,31 +2,30 @@
 
 import textwrap
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from capsule.plans.schema import Plan
 from capsule.report.figures import style
+from capsule.report.findings import Findings
 from capsule.results.records import Results, StratumResult
 from capsule.stats.power import WANTED_POWER
 
 MOST_COLUMNS, MOST_STRATA = 8, 20  # drawn; the report's tables hold them all
-_LONGEST_LABEL = 48
+_LONGEST_LABEL, _ARM_CHARACTERS = 48, 38
 
 
-def draw(results: Results, plan: Plan) -> Figure:
+def draw(found: Findings) -> Figure:
+    results = found.results
     arms, strata = _shown_arms(results), _shown_strata(results)
     names = [_stratum_label(stratum) for stratum in strata]
-    room = max(1, 0.3 * len(results.primary.arms))
-    upper = max(1.6, 0.72 * style.rows_inches(arms), 0.72 * room * style.rows_inches(names))
-    lower = max(1.5, style.rows_inches(list(results.removals))) if results.removals else 0.1
-    figure = style.new_figure(results, upper + lower + 1.4, legend=True)
-    rows = figure.add_gridspec(2, 1, height_ratios=[upper + 0.65, lower + 0.65])
-    (a, b), (c, d) = (figure.add_subfigure(row).subplots(1, 2) for row in (rows[0], rows[1]))
+    upper = max(0.8, style.rows_inches(arms, _ARM_CHARACTERS), style.grouped_inches(results, names))
+    lower = max(1.1, 1.2 * style.rows_inches(found.models)) if found.models else -0.15
+    figure = style.new_figure(results, upper + lower + 1.3, legend=True)
+    (a, b), (c, d) = style.two_by_two(figure, upper, lower)
     _controls(a, results, arms)
     _strata(b, results, strata)
-    _fragility(c, results, plan)
+    _fragility(c, results, found.plan)
     _power(d, results)
     return figure
 
@@ -50,23 +49,23 @@ def _stratum_label(stratum: StratumResult) -> str:
     return f"{name} ({stratum.cases}/{stratum.controls})"
 
 
-def _auc_axis(axes: Axes) -> None:
-    axes.axvline(0.5, **style.GUIDE)
-    axes.set(xlabel="AUC", xlim=(-0.03, 1.03), xticks=[0, 0.5, 1])
-
-
 def _controls(axes: Axes, results: Results, arms: list[str]) -> None:
     axes.set_title("a  Control arms")
     if not results.controls:
         style.explain_absence(axes, "The plan has no control arm.")
         return
     found = {**results.controls, **results.primary.arms}
-    style.forest(axes, results, [style.ForestRow(a, found[a].auc, found[a].ci95) for a in arms])
+    style.forest(
+        axes,
+        results,
+        [style.ForestRow(a, found[a].auc, found[a].ci95) for a in arms],
+        _ARM_CHARACTERS,
+    )
     for label, arm in zip(axes.get_yticklabels(), arms, strict=True):
         if arm in results.controls and results.controls[arm].rivals:
             label.set(color=style.WARNING_COLOUR, fontweight="bold")
     axes.axhline(len(results.primary.arms) - 0.5, **style.RULE)
-    _auc_axis(axes)
+    style.auc_axis(axes)
 
 
 def _strata(axes: Axes, results: Results, strata: list[StratumResult]) -> None:
@@ -79,17 +78,9 @@ def _strata(axes: Axes, results: Results, strata: list[StratumResult]) -> None:
         )
         style.explain_absence(axes, textwrap.fill(f"{why}.", 36))
         return
-    offsets = np.linspace(-0.5, 0.5, len(results.primary.arms) + 2)[1:-1]
-    for position, stratum in enumerate(strata):
-        assert stratum.comparison
-        for (arm, found), offset in zip(stratum.comparison.arms.items(), offsets, strict=True):
-            row = style.ForestRow(arm, found.auc, found.ci95)
-            style.mark(axes, results, row, position + offset, upright=False)
-        if position:
-            new_kind = stratum.kind != strata[position - 1].kind
-            axes.axhline(position - 0.5, **style.GUIDE if new_kind else style.RULE)
-    style.label_rows(axes, [_stratum_label(stratum) for stratum in strata])
-    _auc_axis(axes)
+    comparisons = [stratum.comparison for stratum in strata if stratum.comparison]
+    style.grouped_forest(axes, results, list(map(_stratum_label, strata)), comparisons)
+    style.auc_axis(axes)
 
 
 def _fragility(axes: Axes, results: Results, plan: Plan) -> None:
@@ -110,9 +101,9 @@ def _fragility(axes: Axes, results: Results, plan: Plan) -> None:
 
 def _power(axes: Axes, results: Results) -> None:
     axes.set_title("d  Power")
-    outlooks = {arm: found for arm, found in results.power.items() if found}
+    outlooks = {arm: found for arm, found in results.power.items() if found and found.gains[1:]}
     if not outlooks:
-        why = "The gain has no variance." if results.power else "No model was run."
+        why = "No variance, or no room for a gain." if results.power else "No model was run."
         style.explain_absence(axes, why)
         return
     for arm, found in outlooks.items():
@@ -122,4 +113,4 @@ def _power(axes: Axes, results: Results) -> None:
         axes.plot(found.gains, larger.chances, color=colour, linestyle=":")
     axes.axhline(WANTED_POWER, **style.GUIDE)
     axes.locator_params(axis="x", nbins=5)
-    axes.set(xlabel="True gain", ylabel="Chance of passing H1", ylim=(-0.03, 1.03))
+    axes.set(xlabel="True gain", ylabel="Chance of H1", ylim=(-0.03, 1.03))

@@ -6,21 +6,20 @@ from matplotlib.figure import Figure
 
 from capsule.plans.schema import Plan
 from capsule.report.figures import style
+from capsule.report.findings import Findings
 from capsule.results.records import Results
 
 
-def draw(results: Results, plan: Plan) -> Figure:
+def draw(found: Findings) -> Figure:
+    results, plan = found.results, found.plan
     arms, models = list(results.primary.arms), list(results.primary.gains)
-    upper, lower = max(2.1, style.rows_inches(models)), 1.5 * style.rows_inches(arms)
-    figure = style.new_figure(results, upper + lower + 1.5, legend=True)
-    rows = figure.add_gridspec(2, 1, height_ratios=[upper + 0.65, lower + 0.75])
-    top, bottom = map(figure.add_subfigure, (rows[0], rows[1]))
-    left, right = top.subplots(1, 2, width_ratios=[1, 1.05])
-    _roc(left, results)
-    _gains(right, results, plan)
-    left, right = bottom.subplots(1, 2, width_ratios=[1.2, 1])
-    _probabilities(left, results)
-    _null(right, results)
+    upper, lower = max(1.7, style.rows_inches(models)), max(0.8, 1.4 * style.rows_inches(arms))
+    figure = style.new_figure(results, upper + lower + 1.3, legend=True)
+    (a, b), (c, d) = style.two_by_two(figure, upper, lower)
+    _roc(a, results)
+    _gains(b, results, plan)
+    _probabilities(c, results)
+    _null(d, results)
     return figure
 
 

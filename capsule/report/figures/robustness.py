@@ -1,19 +1,25 @@
-"""Figure 5: the gain at each number of cells a donor, and calibration."""
+"""Figure 5: the gain by cells a donor, calibration, other studies' gains, and the verdicts."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from capsule.plans.schema import Plan
 from capsule.report.figures import style
+from capsule.report.findings import Findings
 from capsule.results.records import Results
 
+_SIGNS = {"supported": "●", "not supported": "○", "inconclusive": "◐"}
 
-def draw(results: Results, plan: Plan) -> Figure:
-    figure = style.new_figure(results, 2.8, legend=True)
-    left, right = figure.subplots(1, 2, width_ratios=[1.3, 1])
-    _levels(left, results)
-    _calibration(right, results)
+
+def draw(found: Findings) -> Figure:
+    results = found.results
+    lower = max(0.7, style.rows_inches([*found.models, *_quoted_names(results)]))
+    figure = style.new_figure(results, 1.5 + lower + 1.3, legend=True)
+    (a, b), (c, d) = style.two_by_two(figure, 1.5, lower)
+    _levels(a, results)
+    _calibration(b, results)
+    _elsewhere(c, found)
+    _verdicts(d, found)
     return figure
 
 
@@ -36,7 +42,7 @@ def _levels(axes: Axes, results: Results) -> None:
     axes.set_xticks(range(len(levels)), [level.cap for level in levels])
     axes.set(
         xlabel="Cells a donor, at most",
-        ylabel="AUC minus the baseline's",
+        ylabel="Gain",
         xlim=(-0.5, len(levels) - 0.5),
     )
 
@@ -46,3 +52,38 @@ def _calibration(axes: Axes, results: Results) -> None:
     for arm, curves in results.curves.items():
         points = [(found.predicted, found.observed) for found in curves.calibration]
         axes.plot(*zip(*points, strict=True), **style.look(results, arm))
+
+
+def _quoted_names(results: Results) -> list[str]:
+    return [f"{study.disease} (quoted)" for study in results.quoted]
+
+
+def _elsewhere(axes: Axes, found: Findings) -> None:
+    results = found.results
+    gains = results.primary.gains
+    style.forest(axes, results, [style.ForestRow(m, g.delta, g.ci95) for m, g in gains.items()])
+    for row, study in enumerate(results.quoted, len(gains)):
+        if study.ci95:
+            axes.plot(study.ci95, [row, row], color="black", linewidth=0.7)
+        axes.plot(study.delta, row, "x", color="black")
+    style.label_rows(axes, [*gains, *_quoted_names(results)])
+    style.gain_axis(axes, found.plan)
+    axes.set_title("c  Beside other studies")
+
+
+def _verdicts(axes: Axes, found: Findings) -> None:
+    rules, models = list(found.plan.hypotheses.rules), [model.arm for model in found.plan.models]
+    axes.set_title("d  Verdicts")
+    if not models:
+        style.explain_absence(axes, "The plan names no model.")
+        return
+    for verdict in found.judged.verdicts:
+        if verdict.id in rules and verdict.arm:
+            place = rules.index(verdict.id), models.index(verdict.arm)
+            axes.text(
+                *place, _SIGNS.get(verdict.outcome, "–"), ha="center", va="center", fontsize=9
+            )
+    style.label_rows(axes, models)
+    axes.set_xticks(range(len(rules)), rules)
+    axes.set(xlim=(-0.5, len(rules) - 0.5))
+    axes.set_xlabel("● supported, ○ not supported,\n◐ inconclusive, – not tested", fontsize=6.5)

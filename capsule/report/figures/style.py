@@ -10,20 +10,22 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from capsule.plans.schema import Plan
-from capsule.results.records import Results
+from capsule.results.records import Comparison, Results
 from capsule.stats.delong import Interval
 
 SETTINGS: dict[Any, Any] = {
     "font.family": "DejaVu Sans",
-    "font.size": 7.5,
-    "axes.titlesize": 8.5,
+    "font.size": 7,
+    "axes.titlesize": 7.5,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.6,
-    "lines.linewidth": 1.3,
-    "lines.markersize": 4.5,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 4,
     "legend.frameon": False,
     "text.parse_math": False,  # a name like $x_1$ is text
     "svg.fonttype": "none",
@@ -36,11 +38,15 @@ WARNING_COLOUR = "#9a3b00"
 THRESHOLD: dict[str, Any] = {"color": "#000000", "linewidth": 0.7, "linestyle": "--", "zorder": 0}
 
 _WIDTH_INCHES = 6.85
-_LABEL_CHARACTERS = 26
+_LABEL_CHARACTERS = 28
 _LEGEND_CHARACTERS = 44
-# Grey for the baseline, then Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#555555", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
-_MARKERS = "osD^vP"
+# Grey for the baseline, then Okabe and Ito's colours and four of Paul Tol's, which colour-blind
+# readers can tell apart. Markers differ too.
+_COLOURS = (
+    *("#666666", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
+    *("#332288", "#882255", "#999933", "#117733"),
+)
+_MARKERS = "osD^vPX<>p"
 
 
 class ForestRow(NamedTuple):
@@ -62,37 +68,72 @@ def wrapped(text: str, width: int = _LABEL_CHARACTERS) -> str:
     return textwrap.fill(text, width)
 
 
-def rows_inches(arms: Sequence[str]) -> float:
+def rows_inches(arms: Sequence[str], width: int = _LABEL_CHARACTERS) -> float:
     """The height that a row for each of these arms needs."""
-    lines = max((wrapped(arm).count("\n") + 1 for arm in arms), default=1)
-    return len(arms) * (0.16 + 0.12 * lines)
+    lines = max((wrapped(arm, width).count("\n") + 1 for arm in arms), default=1)
+    return len(arms) * (0.06 + 0.125 * lines)
 
 
 def new_figure(results: Results, inches: float, *, legend: bool) -> Figure:
     """Marked as simulated or untrained in the image itself, which may travel alone."""
     arms = list(results.primary.arms)
     names = [wrapped(arm, _LEGEND_CHARACTERS) for arm in arms]
-    legend_lines = (len(arms) + 1) // 2 * max(name.count("\n") + 1 for name in names)
+    columns = 4 if max(map(len, names)) < 25 else 2
+    legend_lines = -(-len(arms) // columns) * max(name.count("\n") + 1 for name in names)
     figure = Figure((_WIDTH_INCHES, inches + legend * 0.17 * legend_lines), layout="constrained")
     if legend:
         keys = [Line2D([], [], **look(results, arm)) for arm in arms]
-        figure.legend(keys, names, loc="outside lower center", ncols=2)
+        figure.legend(keys, names, loc="outside lower center", ncols=columns)
     if marks := results.marks:
-        figure.suptitle(" · ".join(marks), x=0.995, ha="right", fontsize=7, color=WARNING_COLOUR)
+        figure.suptitle(" · ".join(marks), x=0.995, ha="right", fontsize=6.5, color=WARNING_COLOUR)
     return figure
 
 
-def label_rows(axes: Axes, arms: Sequence[str]) -> None:
-    axes.set_yticks(range(len(arms)), [wrapped(arm) for arm in arms])
+def two_by_two(figure: Figure, upper: float, lower: float) -> list[Any]:
+    """Two rows of two panels, whose plots are about so many inches high."""
+    rows = figure.add_gridspec(2, 1, height_ratios=[upper + 0.65, lower + 0.65])
+    return [
+        figure.add_subfigure(row).subplots(1, 2, gridspec_kw={"wspace": 0.07})
+        for row in (rows[0], rows[1])
+    ]
+
+
+def grouped_inches(results: Results, names: Sequence[str]) -> float:
+    return max(rows_inches(names), len(names) * (0.06 + 0.085 * len(results.primary.arms)))
+
+
+def grouped_forest(
+    axes: Axes, results: Results, names: Sequence[str], comparisons: Sequence[Comparison]
+) -> None:
+    """Each comparison's AUCs in one labelled band."""
+    offsets = np.linspace(-0.5, 0.5, len(results.primary.arms) + 2)[1:-1]
+    for position, comparison in enumerate(comparisons):
+        for (arm, found), offset in zip(comparison.arms.items(), offsets, strict=True):
+            row = ForestRow(arm, found.auc, found.ci95)
+            mark(axes, results, row, position + offset, upright=False)
+        if position:
+            axes.axhline(position - 0.5, **RULE)
+    label_rows(axes, names)
+
+
+def auc_axis(axes: Axes, guide: float = 0.5) -> None:
+    axes.axvline(guide, **GUIDE)
+    axes.set(xlabel="AUC", xlim=(-0.03, 1.03), xticks=[0, 0.5, 1])
+
+
+def label_rows(axes: Axes, arms: Sequence[str], width: int = _LABEL_CHARACTERS) -> None:
+    axes.set_yticks(range(len(arms)), [wrapped(arm, width) for arm in arms])
     axes.set_ylim(len(arms) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
 
 
-def forest(axes: Axes, results: Results, rows: Sequence[ForestRow]) -> None:
+def forest(
+    axes: Axes, results: Results, rows: Sequence[ForestRow], width: int = _LABEL_CHARACTERS
+) -> None:
     for position, row in enumerate(rows):
         mark(axes, results, row, position, upright=False)
-    label_rows(axes, [row.arm for row in rows])
+    label_rows(axes, [row.arm for row in rows], width)
 
 
 def mark(axes: Axes, results: Results, row: ForestRow, position: float, *, upright: bool) -> None:
@@ -137,4 +178,6 @@ def unit_square(axes: Axes, title: str, xlabel: str, ylabel: str) -> None:
 
 def explain_absence(axes: Axes, reason: str) -> None:
     axes.set_axis_off()
-    axes.text(0, 0.9, reason, transform=axes.transAxes, va="top", color="#555555")
+    axes.annotate(
+        reason, (0, 1), (0, -2), "axes fraction", "offset points", va="top", color="#555555"
+    )

@@ -1,31 +1,49 @@
-"""Figure 4: every arm's AUC on every external cohort."""
+"""Figure 4: every arm's AUC on every external cohort, and the models side by side."""
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from capsule.plans.schema import Plan
 from capsule.report.figures import style
-from capsule.results.records import Results
-from capsule.wording import some
+from capsule.report.findings import Findings
 
 
-def draw(results: Results, plan: Plan) -> Figure | None:
-    if not (results.transfer and (rule := plan.hypotheses.h5)):
-        return None
-    titles = [
-        style.wrapped(
-            f"{name} ({some(found.cases, 'case')}, {some(found.controls, 'control')})", 60
-        )
-        for name, found in results.transfer.items()
-    ]
-    rows = style.rows_inches(list(results.primary.arms))
-    inches = 0.55 + sum(rows + 0.3 + 0.14 * title.count("\n") for title in titles)
-    figure = style.new_figure(results, inches, legend=False)
-    panels = figure.subplots(len(titles), sharex=True, squeeze=False)[:, 0]
-    for axes, title, found in zip(panels, titles, results.transfer.values(), strict=True):
-        estimates = [style.ForestRow(name, arm.auc, arm.ci95) for name, arm in found.arms.items()]
-        style.forest(axes, results, estimates)
-        axes.axvline(rule.min_lower_bound, **style.GUIDE)
-        axes.axvline(rule.min_auc, **style.THRESHOLD)
-        axes.set(title=title, xlim=(-0.02, 1.02))
-    panels[-1].set_xlabel("AUC on the external cohort")
+def draw(found: Findings) -> Figure:
+    results = found.results
+    names = [f"{name} ({one.cases}/{one.controls})" for name, one in results.transfer.items()]
+    left = style.grouped_inches(results, names) + 0.45 if names else 0
+    right = max(0.6, style.rows_inches(found.models)) + 0.45 if len(found.models) > 1 else 0
+    upper = max(0.25, left, right)
+    figure = style.new_figure(results, upper + 0.95, legend=bool(names))
+    (a, b), (c, d) = style.two_by_two(figure, upper - 0.4, -0.15)
+    _cohorts(a, found, names)
+    _models(b, found)
+    c.set_title("c  Fine-tuning (H3)")
+    style.explain_absence(c, "The plan has no fine-tuning.")
+    d.set_title("d  Subtypes (H2)")
+    style.explain_absence(d, "The plan has no clustering.")
     return figure
+
+
+def _cohorts(axes: Axes, found: Findings, names: list[str]) -> None:
+    axes.set_title("a  External cohorts (H5)")
+    if not (names and (rule := found.plan.hypotheses.h5)):
+        why = "No external cohort was found." if found.plan.external else "The plan has none."
+        style.explain_absence(axes, why)
+        return
+    style.grouped_forest(axes, found.results, names, list(found.results.transfer.values()))
+    axes.axvline(rule.min_auc, **style.THRESHOLD)
+    style.auc_axis(axes, rule.min_lower_bound)
+
+
+def _models(axes: Axes, found: Findings) -> None:
+    axes.set_title("b  Models side by side")
+    if len(found.models) < 2:
+        style.explain_absence(
+            axes, "Only one model was run." if found.models else "No model was run."
+        )
+        return
+    arms = found.results.primary.arms
+    style.forest(
+        axes, found.results, [style.ForestRow(m, arms[m].auc, arms[m].ci95) for m in found.models]
+    )
+    style.auc_axis(axes)

@@ -1,0 +1,87 @@
+"""Replacing donor ids throughout the evidence, before any of it is written."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import yaml
+
+from capsule.evidence.facts import CohortFacts, Facts
+from capsule.evidence.tables import inert, write_table
+from capsule.evidence.whole import Evidence
+from capsule.files import written_whole
+from capsule.plans.locking import content_of
+
+Key = Mapping[str, Mapping[str, str]]  # by cohort, from id to pseudonym
+
+
+def pseudonymised(evidence: Evidence) -> tuple[Evidence, Key]:
+    """Pseudonyms keep the donors' order, on which the inner folds depend."""
+    key: dict[str, dict[str, str]] = {}
+    for name, cohort in evidence.facts.cohorts.items():
+        ids = {one.donor for one in cohort.donors} | {one.donor for one in cohort.exclusions}
+        first = 1 + sum(map(len, key.values()))
+        key[name] = {d: f"donor-{n:04d}" for n, d in enumerate(sorted(ids - {""}), first)}
+    analyses = {
+        name: replace(found, donors=[d._replace(id=key[d.cohort][d.id]) for d in found.donors])
+        for name, found in evidence.analyses.items()
+    }
+    history = [
+        entry.model_copy(update={"reason": entry.reason and _scrubbed(entry.reason, evidence, key)})
+        for entry in evidence.lock.history
+    ]
+    # Written afresh, since comments may name donors too.
+    content = content_of(evidence.plan, evidence.lock.salt)
+    hidden = replace(
+        evidence,
+        plan_text=yaml.safe_dump(content, sort_keys=False, allow_unicode=True).encode(),
+        lock=evidence.lock.model_copy(update={"history": history}),
+        facts=_facts(evidence.facts, key, evidence.plan.primary),
+        analyses=analyses,
+    )
+    return hidden, key
+
+
+def write_key(run_folder: Path, key: Key) -> Path:
+    """Beside the run folder, and named by its content, so that no earlier run loses its key."""
+    rows = [(inert(c), inert(d), name) for c, names in key.items() for d, name in names.items()]
+    digest = hashlib.sha256(repr(rows).encode()).hexdigest()[:8]
+    path = run_folder.with_name(f"{run_folder.name}.key-{digest}.csv")
+    with written_whole(path) as scratch:
+        write_table(scratch, [("cohort", "donor", "pseudonym"), *rows])
+    return path
+
+
+def _facts(facts: Facts, key: Key, primary: str) -> Facts:
+    def by_donor(cells: Mapping[str, int]) -> dict[str, int]:
+        return {key[primary][donor]: count for donor, count in cells.items()}
+
+    strata = [
+        one.model_copy(update={"cells": by_donor(one.cells), "lacking": by_donor(one.lacking)})
+        for one in facts.strata
+    ]
+    changes = {
+        "cohorts": {name: _cohort(cohort, key[name]) for name, cohort in facts.cohorts.items()},
+        "strata": strata,
+        "resampled_cells": {seed: by_donor(cells) for seed, cells in facts.resampled_cells.items()},
+    }
+    return facts.model_copy(update=changes)
+
+
+def _cohort(cohort: CohortFacts, names: Mapping[str, str]) -> CohortFacts:
+    changes = {
+        field: [row.model_copy(update={"donor": names.get(row.donor, "")}) for row in rows]
+        for field, rows in (("donors", cohort.donors), ("exclusions", cohort.exclusions))
+    }
+    return cohort.model_copy(update=changes)
+
+
+def _scrubbed(text: str, evidence: Evidence, key: Key) -> str:
+    names = {d: "a donor" for one in evidence.plan.cohorts.values() for d in one.exclude_donors}
+    names |= {donor: name for cohort in key.values() for donor, name in cohort.items()}
+    names = {donor.lower(): name for donor, name in names.items()}
+    ids = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    pattern = re.compile(rf"(?<!\w)({ids})(?!\w)", re.IGNORECASE)
+    return pattern.sub(lambda found: names.get(found[0].lower(), "a donor"), text)

@@ -1,0 +1,1 @@
+"""Values quoted from PD-FM-BENCH. None of them was computed by capsule."""

@@ -1,0 +1,101 @@
+"""The published plan and values, in the shape that the verdict tests read."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from capsule.plans.loading import parse
+from capsule.plans.schema import H4, Hypotheses, Plan, Rule, Section, Share
+from capsule.stats.delong import Interval
+
+PUBLISHED = "published"
+
+
+class H2(Rule):
+    cells: str
+    min_ari: Share = 0.4
+
+
+class H3(Rule):
+    source: str
+    min_auc: Share = 0.7
+    min_gain: Share = 0.1
+
+
+class PublishedHypotheses(Hypotheses):
+    """With the three that capsule judges on quoted values, and has no analysis for."""
+
+    h2: H2 | None = Field(default=None, alias="H2")
+    h3: H3 | None = Field(default=None, alias="H3")
+    h4s: H4 | None = Field(default=None, alias="H4s")
+
+
+BUILT_IN = {str(field.alias) for field in PublishedHypotheses.model_fields.values()}
+
+
+class PublishedPlan(Plan):
+    hypotheses: PublishedHypotheses
+
+
+class QuotedArm(Section):
+    auc: float
+    ci95: Interval
+    brier: float | None = None
+
+
+class QuotedGain(Section):
+    delta: float
+    ci95: Interval
+    p_two_sided: float | None = None
+    bootstrap_p_greater: float | None = None
+
+
+class QuotedComparison(Section):
+    estimator: Literal["registered"] = "registered"
+    cap: str = "100"
+    cases: int
+    controls: int
+    unchanged_donors: int = 0
+    arms: dict[str, QuotedArm] = {}
+    gains: dict[str, QuotedGain] = {}
+
+
+class FineTuned(Section):
+    auc: float
+    from_random_weights: float
+
+
+class Elsewhere(Section):
+    """Geneformer's gain over a baseline, as another study gives it."""
+
+    disease: str
+    source: str
+    donors: int
+    delta: float
+    ci95: Interval | None = None
+
+
+class Quoted(Section):
+    plan: PublishedPlan
+    primary: QuotedComparison
+    null_percentile95: float
+    levels: list[QuotedComparison]
+    transfer: dict[str, QuotedComparison]
+    subtype_ari: dict[str, float] = {}  # by model
+    fine_tuned: dict[str, FineTuned] = {}  # by cohort
+    absent_cohorts: list[str]
+    absent_cells: list[str]
+    elsewhere: list[Elsewhere]
+    warnings: list[str]
+    remarks: list[str]
+
+
+def is_published(folder: Path) -> bool:
+    """A run folder of that name comes first."""
+    return str(folder) == PUBLISHED and not (folder / "manifest.json").exists()
+
+
+def read_quoted() -> Quoted:
+    path = Path(__file__).with_name("pd-fm-bench.yaml")
+    return parse(path.read_bytes(), Quoted, path)

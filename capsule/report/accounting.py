@@ -1,0 +1,118 @@
+"""What was planned beside what was done, and the limits that apply to this run."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from capsule.report.abstract import outcome_sentence
+from capsule.report.findings import Findings
+from capsule.wording import joined, signed, some
+
+_NEEDS = {
+    "covariates": "no covariate is named",
+    "adjusted": "no covariate is named",
+    "composition": "no cell type column is named",
+    "untrained": "no trained model ran",
+}
+_SMALL_COHORT = 40
+_FEW_CELLS = 0.5  # of those available
+
+
+class Item(NamedTuple):
+    name: str
+    planned: str
+    performed: str
+    as_planned: bool = True
+
+
+def planned_and_performed(found: Findings) -> list[Item]:
+    return [*_inputs(found), *_hypotheses(found), *_checks(found)]
+
+
+def _inputs(found: Findings) -> Iterator[Item]:
+    plan, results = found.plan, found.results
+    compared = {plan.primary: results.primary, **results.transfer}
+    for name in (plan.primary, *plan.external):
+        cap = "every cell" if plan.cells == "all" else f"{some(plan.cells, 'cell')} a donor"
+        planned = f"{plan.cohorts[name].role.capitalize()}; {cap}"
+        if one := compared.get(name):
+            performed = f"{some(one.cases + one.controls, 'donor')}, {some(one.cells, 'cell')}"
+            short = f"; {some(len(one.short_donors), 'donor')} gave fewer" * bool(one.short_donors)
+            yield Item(f"Cohort {name}", planned, performed + short, not short)
+        else:
+            yield Item(f"Cohort {name}", planned, "Not found", False)
+    for model in plan.models:
+        planned = "Random weights" if model.untrained else "Trained weights"
+        ran = results.facts.models.get(model.arm)
+        performed = f"Ran in {ran.precision}" if ran else "Not run: the weights could not be had"
+        yield Item(f"Model {model.arm}", planned, performed, bool(ran))
+
+
+def _hypotheses(found: Findings) -> Iterator[Item]:
+    for name, verdicts in found.by_hypothesis.items():
+        decided = all(verdict.outcome in ("supported", "not supported") for verdict in verdicts)
+        own = found.results.facts.own_tests
+        planned = found.judged.questions[name] or "The author's own test"
+        if late := name not in found.plan.hypotheses.rules and not (own and found.plan.verdicts):
+            planned = "Not in the plan"
+        yield Item(name, planned, outcome_sentence(name, verdicts), decided and not late)
+    if (own := found.results.facts.own_tests) and not own.ran:
+        yield Item("Own verdict tests", joined(list(own.files)) or "A folder", "Not run", False)
+
+
+def _checks(found: Findings) -> Iterator[Item]:
+    plan, results = found.plan, found.results
+    if null := results.permutation:
+        kind = "Simplified" if plan.permutation.c else "Matched"
+        within = f", within {plan.permutation.within}" * bool(plan.permutation.within)
+        yield Item("Permutation null", kind + within, some(null.draws, "permutation"))
+    if plan.controls:
+        ran = {control.kind for control in results.controls.values()}
+        done = [kind for kind in plan.controls if kind in ran]
+        left = [f" Not {kind}: {_NEEDS[kind]}." for kind in plan.controls if kind not in ran]
+        performed = "All" if not left else f"{joined(done).capitalize() or 'None'}.{''.join(left)}"
+        yield Item("Controls", joined(plan.controls).capitalize(), performed)
+    if results.strata:
+        columns = joined(list(dict.fromkeys(stratum.column for stratum in results.strata)))
+        compared = sum(bool(stratum.comparison) for stratum in results.strata)
+        performed = f"{compared:,} of {len(results.strata):,} had enough donors"
+        yield Item("Strata", f"By {columns}", performed, compared == len(results.strata))
+    if plan.sampling_seeds:
+        yield Item("Other samples", some(len(plan.sampling_seeds), "seed"), "All")
+
+
+def limitations(found: Findings) -> Iterator[str]:
+    plan, results, primary = found.plan, found.results, found.results.primary
+    if results.simulated:
+        yield "Simulated data show how the software behaves. They say nothing of a disease."
+    if results.untrained:
+        yield "An untrained model shows what its tokeniser and architecture give, and no more."
+    if results.exploratory:
+        yield "The plan was never locked, so its choices may have followed the results."
+    elif len(results.history) > 1:
+        yield "The plan was amended after it was first locked; its history gives the reasons."
+    if primary.cases + primary.controls < _SMALL_COHORT:
+        yield "With so few donors the intervals are wide, and one donor can move an AUC far."
+    least = [one.own.detectable_gain for one in results.power.values() if one]
+    if least and plan.hypotheses.h1 and len(found.claimed) < len(found.models):
+        sizes = [gain for gain in least if gain]
+        missed = f"Gains under {signed(min(sizes))}" if sizes else "Even the largest possible gain"
+        yield f"{missed} could well have been missed. “Not supported” does not mean equal."
+    if len(found.models) > 1 and plan.hypotheses.h1:
+        yield "Each model's verdict uses its own p. Holm's adjustment across them is only printed."
+    if found.models and not results.transfer:
+        yield "No external cohort was evaluated, so nothing shows that a result holds elsewhere."
+    if primary.cells < _FEW_CELLS * sum(donor.available for donor in found.cohort.donors):
+        yield "Most cells were not sampled, so a signal in a rare cell type may be missed."
+    columns = plan.cohorts[plan.primary].covariates
+    checked = any(one.kind in ("covariates", "adjusted") for one in results.controls.values())
+    yield (
+        f"Confounders other than {joined(columns)} may differ between the classes."
+        if checked
+        else "Age, sex, batch and other facts about the donors were not controlled for."
+    )
+    if any(not model.untrained for model in results.facts.models.values()):
+        yield "Whether a model's pretraining data held these donors was not checked."
+    yield (
+        "A donor's features are means over its cells, and the classifier is linear. The intervals "
+        "rest on an empirical rule, which is too sure for an arm with a single feature."
+    )

@@ -1,0 +1,49 @@
+"""What a report is made from."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Self
+
+from capsule.evidence.facts import CohortFacts
+from capsule.evidence.manifest import Manifest
+from capsule.evidence.whole import PLAN_FILE
+from capsule.judge.clauses import Verdict, Verdicts
+from capsule.plans.loading import load_plan
+from capsule.plans.schema import Plan
+from capsule.results.records import Results
+
+
+@dataclass(frozen=True)
+class Findings:
+    plan: Plan
+    results: Results
+    judged: Verdicts
+    manifest: Manifest  # for hashes, versions and times only
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        plan = load_plan(folder / PLAN_FILE).plan
+        return cls(plan, Results.read(folder), Verdicts.read(folder), Manifest.read(folder))
+
+    @property
+    def cohort(self) -> CohortFacts:
+        return self.results.facts.cohorts[self.results.primary.cohort]
+
+    @property
+    def models(self) -> list[str]:
+        """Those that ran."""
+        return list(self.results.primary.gains)
+
+    @property
+    def by_hypothesis(self) -> dict[str, list[Verdict]]:
+        order = list(self.judged.questions)
+        verdicts = sorted(self.judged.verdicts, key=lambda verdict: order.index(verdict.id))
+        return {name: list(group) for name, group in groupby(verdicts, lambda verdict: verdict.id)}
+
+    @property
+    def claimed(self) -> list[str]:
+        """The models that beat the baseline: by H1, and by H1c where the plan has it."""
+        deciding = [v for v in self.judged.verdicts if v.id in ("H1", "H1c")]
+        failed = {verdict.arm for verdict in deciding if verdict.outcome != "supported"}
+        return [model for model in self.models if deciding and model not in failed]

@@ -1,0 +1,64 @@
+"""The paragraph that opens each hypothesis's section: what was seen, then the verdict and why."""
+
+from collections.abc import Iterator
+
+from capsule.choices import BASELINE
+from capsule.report.abstract import MOST_NAMED, outcome_sentence
+from capsule.report.findings import Findings
+from capsule.wording import interval, joined, number, p_equals, signed, some
+
+
+def narrative(found: Findings) -> dict[str, str]:
+    seen = {"H1": _discrimination, "H4": _levels, "H5": _transfer}
+    return {name: " ".join([*tell(found), *_rulings(found, name)]) for name, tell in seen.items()}
+
+
+def _rulings(found: Findings, name: str) -> Iterator[str]:
+    if name not in found.by_hypothesis:
+        yield f"The plan does not test {name}."
+    for id_, verdicts in found.by_hypothesis.items():
+        if id_ not in (name, f"{name}c") or id_ not in found.plan.hypotheses.rules:
+            continue
+        yield outcome_sentence(id_, verdicts)
+        if len(verdicts) > MOST_NAMED:
+            yield "Page one gives each model's clauses."
+            continue
+        for verdict in verdicts:
+            if verdict.outcome == "not supported":
+                unmet = [f"“{clause.rule}”" for clause in verdict.clauses if clause.met is False]
+                yield f"{verdict.arm if verdicts[1:] else 'The model'} misses {joined(unmet)}."
+        undecided = (v.reason for v in verdicts if v.outcome not in ("supported", "not supported"))
+        yield from dict.fromkeys(undecided)
+
+
+def _named(found: Findings) -> list[str]:
+    return found.models if len(found.models) <= MOST_NAMED else []
+
+
+def _discrimination(found: Findings) -> Iterator[str]:
+    primary, null = found.results.primary, found.results.permutation
+    aucs = [
+        f"{number(primary.arms[arm].auc)} for {'the ' * (arm == BASELINE)}{arm}"
+        + (f" ({p_equals(null.arms[arm].p)} against shuffled labels)" if null else "")
+        for arm in (BASELINE, *_named(found))
+    ]
+    yield f"On held-out donors the AUC was {joined(aucs)} (Figure 3)."
+
+
+def _levels(found: Findings) -> Iterator[str]:
+    if not (levels := found.results.levels):
+        return
+    for model in _named(found):
+        gains = joined([signed(level.gains[model].delta) for level in levels])
+        caps = joined([level.cap for level in levels])
+        yield f"With {caps} cells a donor, {model} differed from the baseline by {gains}."
+
+
+def _transfer(found: Findings) -> Iterator[str]:
+    for name, cohort in found.results.transfer.items():
+        aucs = [
+            f"{'the ' * (arm == BASELINE)}{arm} {'reached ' * (arm == BASELINE)}"
+            f"{number(cohort.arms[arm].auc)} ({interval(cohort.arms[arm].ci95)})"
+            for arm in (BASELINE, *_named(found))
+        ]
+        yield f"In {name} ({some(cohort.cases + cohort.controls, 'donor')}), {joined(aucs)}."

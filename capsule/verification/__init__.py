@@ -1,0 +1,1 @@
+"""`capsule verify` and `capsule report`: the cheap half again, from a run folder alone."""

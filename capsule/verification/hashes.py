@@ -1,0 +1,59 @@
+"""Are the files those that the manifest lists?"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from capsule.errors import DamagedError, InputError, MismatchError
+from capsule.evidence.manifest import FORMAT, LITTER, RENDERED, Manifest, list_files
+from capsule.files import sha256_of
+from capsule.results.records import Results
+
+_OURS = (
+    "evidence/",
+    "plan.yaml",
+    "plan.lock",
+    "predictions.csv",
+    "splits.csv",
+    "results.json",
+    "verdicts.json",
+    "verdicts.xml",
+    *RENDERED,
+)
+
+
+def open_manifest(folder: Path) -> Manifest:
+    if not any((folder / name).exists() for name in (Manifest.FILE, Results.FILE)):
+        raise InputError(
+            f"{folder} is not a run folder. Name one that 'capsule run' wrote, or 'published'."
+        )
+    # Reading a link or a device from a stranger could reach other files, or never end.
+    odd = [n for n in list_files(folder) if (folder / n).is_symlink() or not (folder / n).is_file()]
+    if odd := [
+        name for name in odd if name.startswith((*_OURS, "evidence", "figures", Manifest.FILE))
+    ]:
+        raise InputError(f"{folder / odd[0]} is not a plain file. Copy the folder with 'cp -rL'.")
+    try:
+        manifest = Manifest.read(folder)
+    except DamagedError as error:
+        raise MismatchError(folder, [f"{Manifest.FILE}: is missing or damaged"]) from error
+    if manifest.format > FORMAT:
+        raise InputError(
+            f"{folder} is of format {manifest.format}. Verify it with a newer capsule."
+        )
+    return manifest
+
+
+def altered_files(folder: Path, manifest: Manifest, *, skip: tuple[str, ...] = ()) -> Iterator[str]:
+    """Files of the user's own that lie beside the run's are no mismatch."""
+    present = {
+        name for name in list_files(folder) if name.startswith(_OURS) and not name.endswith(LITTER)
+    }
+    for name in sorted(present | manifest.files.keys()):
+        if name.startswith(skip):
+            continue
+        if name not in present:
+            yield f"{name}: is missing"
+        elif name not in manifest.files:
+            yield f"{name}: is not in the manifest"
+        elif (found := sha256_of(folder / name)) != (listed := manifest.files[name]):
+            yield f"{name}: its SHA-256 is {found:.12}…; the manifest has {listed:.12}…"
