@@ -104,6 +104,11 @@ YES, NO, UNSURE = "supported", "not supported", "inconclusive"
             | {f"levels/{n}/gains/{ARM}/ci95": None for n in (0, 1)},
             [YES, UNSURE, YES],
         ),
+        (
+            {f"levels/{n}/gains/{ARM}/delta": 0 for n in (0, 1)}
+            | {f"levels/{n}/arms/{arm}/auc": 1 for n in (0, 1) for arm in (ARM, "baseline")},
+            [YES, UNSURE, YES],
+        ),
         ({f"primary/arms/{ARM}": GONE}, ["not run"] * 3),
         (
             {f"primary/arms/{ARM}": GONE, "transfer": {}},

@@ -5,6 +5,7 @@ H4s is the same rule at substitute levels, and never stands in for H4.
 
 import pytest
 
+from capsule.choices import BASELINE
 from capsule.judge.clauses import clause
 from capsule.judge.trial import Trial
 from capsule.plans.schema import H4
@@ -21,7 +22,11 @@ def decide(trial: Trial, rule: H4) -> None:
     if any(level.unchanged_donors > (level.cases + level.controls) / 2 for level in levels):
         trivial = "two levels select the same cells for most donors"
     elif span == 0 and all(gain.ci95 is None for gain in gains):
-        trivial = "the difference has no variance at any level, as when both arms are perfect"
+        trivial = "the difference has no variance at any level"
+    elif span == 0 and all(
+        level.arms[arm].auc == 1 for level in levels for arm in (model, BASELINE)
+    ):
+        trivial = "both arms are perfect at every level"
     trial.decide(
         clause(
             "Span of the AUC difference",

@@ -42,7 +42,7 @@ def _discrimination(found: Findings) -> Iterator[str]:
         + (f" ({p_equals(null.arms[arm].p)} against shuffled labels)" if null else "")
         for arm in (BASELINE, *_named(found))
     ]
-    yield f"On held-out donors the AUC was {joined(aucs)} (Figure 3)."
+    yield f"On held-out donors (Figure 3), the AUC was {joined(aucs)}."
 
 
 def _levels(found: Findings) -> Iterator[str]:

@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from functools import partial
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +101,7 @@ def _template() -> Any:
         some=wording.some,
         percent=wording.percent,
         joined=wording.joined,
+        item=getitem,
         grouped="{:,.10g}".format,
     )
     return templates.get_template("report.html")
@@ -114,7 +116,7 @@ def _context(found: Findings) -> dict[str, object]:
         "narrative": narrative(found),
         "account": accounting.planned_and_performed(found),
         "limitations": list(accounting.limitations(found)),
-        "drawn": {"columns": controls.MOST_COLUMNS, "strata": controls.MOST_STRATA},
+        "drawn": {"columns": controls.MOST_COLUMNS, "strata": controls.most_strata(found.results)},
     }
 
 

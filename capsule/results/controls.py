@@ -1,6 +1,6 @@
 """The control arms, and which of them explain the label about as well as a model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from capsule.choices import BASELINE
 from capsule.errors import listed
@@ -14,6 +14,7 @@ from capsule.wording import interval, joined, number
 CLOSE = 0.05  # a lead no larger than this is "about as well"
 TELLING = 0.7  # a small cohort's intervals are wide, so an AUC this high counts without one
 LARGE_FALL = 0.15  # and so does a fall this large
+_MOST_NAMED = 3
 
 
 def control_results(arms: Mapping[str, Predictions], facts: Facts) -> dict[str, ControlResult]:
@@ -49,19 +50,33 @@ def control_cautions(controls: Mapping[str, ControlResult], primary: Comparison)
         for found in controls.values()
         if found.kind == "covariates" and len(found.columns) == 1
     }
+    twins = [
+        found.rivals[0] for found in controls.values() if found.kind == "untrained" and found.rivals
+    ]
     for name, found in controls.items():
-        if found.kind == "adjusted":
-            yield from _adjusting_caution(found, primary)
         # Where one column is enough, the warning about it says more than one about them all.
         named = {arm for single in singles.values() if single is not found for arm in single.rivals}
         if not found.rivals or (name == "covariates" and named >= set(found.rivals)):
             continue
-        theirs = joined([number(primary.arms[arm].auc) for arm in found.rivals])
-        yield (
-            f"{_subject(name, found, singles)} the label about as well as "
-            f"{joined(found.rivals)}, or better: AUC {number(found.auc)} "
-            f"({interval(found.ci95)}) against {theirs}."
-        )
+        if found.kind != "untrained" or len(twins) <= _MOST_NAMED:
+            theirs = _aucs([primary.arms[arm].auc for arm in found.rivals])
+            yield (
+                f"{_subject(name, found, singles)} the label about as well as {_arms(found.rivals)}"
+                f", or better: AUC {number(found.auc)} ({interval(found.ci95)}) against {theirs}."
+            )
+    if len(twins) > _MOST_NAMED:
+        yield f"For {_arms(twins)}, the untrained twin explains the label about as well, or better."
+    yield from _adjusting_caution(controls, primary)
+
+
+def _arms(names: Sequence[str]) -> str:
+    return joined(names) if len(names) <= _MOST_NAMED else f"{len(names)} arms"
+
+
+def _aucs(values: Sequence[float]) -> str:
+    if len(values) <= _MOST_NAMED:
+        return joined(list(map(number, values)))
+    return f"between {number(min(values))} and {number(max(values))}"
 
 
 def _subject(name: str, found: ControlResult, singles: Mapping[str, ControlResult]) -> str:
@@ -81,11 +96,17 @@ def _subject(name: str, found: ControlResult, singles: Mapping[str, ControlResul
             return f"With random weights, {name} explains"
 
 
-def _adjusting_caution(found: ControlResult, primary: Comparison) -> Iterator[str]:
-    for arm, lead in found.leads.items():
-        large = lead.delta >= LARGE_FALL and primary.arms[arm].auc >= TELLING
-        if large or (lead.delta > CLOSE and _above(lead.ci95, 0)):
-            yield (
-                f"With {listed(found.columns, 5)} regressed out, the AUC of {arm} falls from "
-                f"{number(primary.arms[arm].auc)} to {number(found.auc)} ({interval(found.ci95)})."
-            )
+def _adjusting_caution(controls: Mapping[str, ControlResult], primary: Comparison) -> Iterator[str]:
+    fallen = {}
+    for found in controls.values():
+        if found.kind == "adjusted" and found.of:
+            fall = found.leads[found.of]
+            large = fall.delta >= LARGE_FALL and primary.arms[found.of].auc >= TELLING
+            if large or (fall.delta > CLOSE and _above(fall.ci95, 0)):
+                fallen[found.of], columns = found.auc, found.columns
+    if fallen:
+        before = _aucs([primary.arms[arm].auc for arm in fallen])
+        yield (
+            f"With {listed(columns, 5)} regressed out, the AUC of {_arms(list(fallen))} falls from "
+            f"{before} to {_aucs(list(fallen.values()))}."
+        )

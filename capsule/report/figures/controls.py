@@ -11,7 +11,7 @@ from capsule.report.findings import Findings
 from capsule.results.records import Results, StratumResult
 from capsule.stats.power import WANTED_POWER
 
-MOST_COLUMNS, MOST_STRATA = 8, 20  # drawn; the report's tables hold them all
+MOST_COLUMNS = 8  # drawn; the report's tables hold them all
 _LONGEST_LABEL, _ARM_CHARACTERS = 48, 38
 
 
@@ -37,9 +37,14 @@ def _shown_arms(results: Results) -> list[str]:
     return [name for name in {**results.primary.arms, **controls} if name not in hidden]
 
 
+def most_strata(results: Results) -> int:
+    """As many as fit on a page, with a line for each arm."""
+    return min(16, max(3, 50 // len(results.primary.arms)))
+
+
 def _shown_strata(results: Results) -> list[StratumResult]:
     compared = [stratum for stratum in results.strata if stratum.comparison]
-    largest = sorted(compared, key=lambda stratum: -len(stratum.cells))[:MOST_STRATA]
+    largest = sorted(compared, key=lambda stratum: -len(stratum.cells))[: most_strata(results)]
     return [stratum for stratum in compared if stratum in largest]
 
 

@@ -13,7 +13,10 @@ from capsule.results.records import Results
 def draw(found: Findings) -> Figure:
     results, plan = found.results, found.plan
     arms, models = list(results.primary.arms), list(results.primary.gains)
-    upper, lower = max(1.7, style.rows_inches(models)), max(0.8, 1.4 * style.rows_inches(arms))
+    upper, lower = (
+        max(1.7, style.rows_inches(models)),
+        max(0.8, 0.27 * len(arms), style.rows_inches(arms)),
+    )
     figure = style.new_figure(results, upper + lower + 1.3, legend=True)
     (a, b), (c, d) = style.two_by_two(figure, upper, lower)
     _roc(a, results)

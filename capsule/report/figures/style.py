@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,8 +39,8 @@ WARNING_COLOUR = "#9a3b00"
 THRESHOLD: dict[str, Any] = {"color": "#000000", "linewidth": 0.7, "linestyle": "--", "zorder": 0}
 
 _WIDTH_INCHES = 6.85
-_LABEL_CHARACTERS = 28
-_LEGEND_CHARACTERS = 44
+_LABEL_CHARACTERS = 32
+_LEGEND_CHARACTERS = 60
 # Grey for the baseline, then Okabe and Ito's colours and four of Paul Tol's, which colour-blind
 # readers can tell apart. Markers differ too.
 _COLOURS = (
@@ -70,8 +71,9 @@ def wrapped(text: str, width: int = _LABEL_CHARACTERS) -> str:
 
 def rows_inches(arms: Sequence[str], width: int = _LABEL_CHARACTERS) -> float:
     """The height that a row for each of these arms needs."""
-    lines = max((wrapped(arm, width).count("\n") + 1 for arm in arms), default=1)
-    return len(arms) * (0.06 + 0.125 * lines)
+    lines = [wrapped(arm, width).count("\n") + 1 for arm in arms]
+    crowded = max(map(sum, pairwise([1, *lines, 1]))) / 2
+    return len(arms) * (0.05 + 0.115 * crowded)
 
 
 def new_figure(results: Results, inches: float, *, legend: bool) -> Figure:
@@ -79,8 +81,8 @@ def new_figure(results: Results, inches: float, *, legend: bool) -> Figure:
     arms = list(results.primary.arms)
     names = [wrapped(arm, _LEGEND_CHARACTERS) for arm in arms]
     columns = 4 if max(map(len, names)) < 25 else 2
-    legend_lines = -(-len(arms) // columns) * max(name.count("\n") + 1 for name in names)
-    figure = Figure((_WIDTH_INCHES, inches + legend * 0.17 * legend_lines), layout="constrained")
+    legend_lines = -(-len(arms) // columns) + sum(name.count("\n") for name in names)
+    figure = Figure((_WIDTH_INCHES, inches + legend * 0.15 * legend_lines), layout="constrained")
     if legend:
         keys = [Line2D([], [], **look(results, arm)) for arm in arms]
         figure.legend(keys, names, loc="outside lower center", ncols=columns)
@@ -99,7 +101,7 @@ def two_by_two(figure: Figure, upper: float, lower: float) -> list[Any]:
 
 
 def grouped_inches(results: Results, names: Sequence[str]) -> float:
-    return max(rows_inches(names), len(names) * (0.06 + 0.085 * len(results.primary.arms)))
+    return max(rows_inches(names), len(names) * (0.08 + 0.07 * len(results.primary.arms)))
 
 
 def grouped_forest(

@@ -18,7 +18,7 @@ cohorts:
     covariates:
     - age
     exclude_donors:
-    - hidden-9d9afd782e0c2f15
+    - hidden-d8d50b2b0f595666
   replication:
     role: external
     simulate:
