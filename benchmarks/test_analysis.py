@@ -99,13 +99,16 @@ def test_null(race, kind, features):
 def test_compare_representations(race, benchmark, donors):
     """Two arms, of 50 and 768 features."""
     (narrow, labels), (wide, _) = arm(donors, 50), arm(donors, 768)
-    tracemalloc.start()
-    capsule.compare_representations({"a": narrow, "b": wide}, labels)
-    benchmark.extra_info["peak MB"] = tracemalloc.get_traced_memory()[1] >> 20
-    tracemalloc.stop()
+    if large := donors > 100:  # tracing would slow the small ones
+        tracemalloc.start()
     found, _ = race(
-        lambda: capsule.compare_representations({"a": narrow, "b": wide}, labels), {}, rounds=1
+        lambda: capsule.compare_representations({"a": narrow, "b": wide}, labels),
+        {},
+        rounds=1 if large else 3,
     )
+    if large:
+        benchmark.extra_info["peak MB"] = tracemalloc.get_traced_memory()[1] >> 20
+        tracemalloc.stop()
     assert found.auc["a"].estimate == pytest.approx(
         roc_auc_score(labels, found.scores["a"]), abs=0.1
     )

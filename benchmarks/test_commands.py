@@ -3,12 +3,15 @@
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
+import yaml
 
 import capsule
 from capsule.cohorts.simulation import simulate
+from capsule.plans.loading import BUILTIN
 from capsule.plans.schema import Simulation
 
 
@@ -29,6 +32,39 @@ def test_demo(race, empty_cache, tmp_path):
     race(command("run demo --out command"), peers, rounds=1)
     tables = [(tmp_path / name / "predictions.csv").read_bytes() for name in ("python", "command")]
     assert tables[0] == tables[1]
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """97 donors, two models, eight cell types, four covariates and every default analysis."""
+    folder = tmp_path_factory.mktemp("study")
+    plan = yaml.safe_load((BUILTIN / "demo.yaml").read_text())
+    plan["cohorts"]["simulated-discovery"]["simulate"] |= {
+        "cases": 73,
+        "controls": 24,
+        "cell_types": 8,
+    }
+    plan["models"].append({"ref": "untrained:geneformer-toy", "name": "mean", "pooling": "mean"})
+    del plan["permutation"]
+    (folder / "plan.yaml").write_text(yaml.safe_dump(plan))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CAPSULE_CACHE", str(folder / "cache"))
+        return capsule.run(folder / "plan.yaml", out=folder / "run").folder
+
+
+@pytest.mark.parametrize(
+    ("line", "call", "says"),
+    [
+        ("verify", capsule.verify, "Verified"),
+        ("verify --refit", partial(capsule.verify, refit=True), "features give the scores"),
+        ("report", capsule.render_report, "report.pdf"),
+        ("power", capsule.power, "Detectable"),
+    ],
+    ids=["verify", "refit", "report", "power"],
+)
+def test_the_reviewers_commands(race, study, line, call, says):
+    printed, _ = race(command(f"{line} {study}"), {"Python": lambda: call(study)})
+    assert says in printed
 
 
 @pytest.mark.parametrize("cells", [10, 2_000])

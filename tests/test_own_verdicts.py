@@ -7,6 +7,8 @@ import pytest
 
 import capsule
 from capsule import InputError, MismatchError
+from capsule.judge.clauses import Verdicts
+from capsule.judge.running import write_verdicts
 from tests.builders import pages_of, write_plan
 from tests.test_verify import edit, rewrite_manifest
 
@@ -82,3 +84,22 @@ def test_a_test_that_cannot_load_stops_the_run_before_it_reads_anything(plan, ow
     (tmp_path / "0.h5ad").unlink()
     with pytest.raises(InputError, match=r"(?s)in error.*SyntaxError"):
         capsule.run(plan, out=tmp_path / "run", verdicts=own)
+
+
+def test_a_built_in_id_is_refused_even_if_the_plan_lacks_it(plan, own, tmp_path):
+    edit(own / "test_mine.py", "U1", "H2")
+    with pytest.raises(InputError, match="'H2' is a built-in rule's"):
+        capsule.run(plan, out=tmp_path / "run", verdicts=own)
+
+
+def test_its_verdict_cannot_be_dropped_or_flipped_unnoticed(plan, own, tmp_path, no_report):
+    edit(own / "test_mine.py", r"0\.1\b", "2")
+    folder = capsule.run(plan, out=tmp_path / "run", verdicts=own).folder
+    judged = Verdicts.read(folder)
+    h1, mine = judged.verdicts
+    flipped = mine.model_copy(update={"outcome": "supported"})
+    for verdicts, message in (([h1], "is absent"), ([h1, flipped], "its clauses do not give")):
+        write_verdicts(folder, judged.model_copy(update={"verdicts": verdicts}))
+        rewrite_manifest(folder)
+        with pytest.raises(MismatchError, match=f"U1, model.*{message}"):
+            capsule.verify(folder)

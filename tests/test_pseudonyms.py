@@ -13,9 +13,10 @@ def test_no_donor_id_is_left_in_the_run_folder(atlas, checkpoint, tmp_path):
         cohort.obs["donor"] = "Secret" + cohort.obs["donor"]
     atlas = atlas[np.arange(atlas.n_obs) >= 27].copy()  # a short donor, who also lacks strata
     atlas.obs.loc[atlas.obs["donor"] == "Secretsim0-0005", "disease"] = "other"
+    atlas.obs.loc[atlas.obs["donor"] == "Secretsim0-0006", "batch"] = "Secretsim0-0006_lib"
     settings = {
         "models": [{"ref": str(checkpoint)}],
-        "columns": {"cell_type": "cell_type"},
+        "columns": {"cell_type": "cell_type", "covariates": ["batch"]},
         "sampling_seeds": [1],
     }
     plan = write_plan(tmp_path, atlas, {"other": other}, pseudonyms=True, **settings)
@@ -37,7 +38,7 @@ def test_no_donor_id_is_left_in_the_run_folder(atlas, checkpoint, tmp_path):
         elif path.suffix not in (".pdf", ".png"):
             texts.append(path.read_text())
     assert not any("secret" in text.lower() or locked.salt in text for text in texts)
-    assert "Amended: “Dropped donor-0003; kept donor-0004.”" in " ".join(texts)
+    assert "Amended: “Dropped [id]; kept [id].”" in " ".join(texts)
     assert run.results.history[-1].plan_sha256 == locked.plan_sha256
     capsule.verify(run.folder, refit=True)
 
@@ -51,3 +52,13 @@ def test_no_donor_id_is_left_in_the_run_folder(atlas, checkpoint, tmp_path):
     exclude("Secretsim0-0004")
     with pytest.raises(InputError, match="has changed since it was locked"):
         capsule.run(plan, out=tmp_path / "results/run")
+
+
+def test_counts_in_a_reason_are_not_taken_for_short_numeric_ids(atlas, tmp_path, no_report):
+    atlas.obs["donor"] = atlas.obs["donor"].str[-2:].str.lstrip("0")
+    plan = write_plan(tmp_path, atlas, pseudonyms=True, hypotheses={"H1": {}})
+    capsule.lock(plan)
+    plan.write_text(plan.read_text().replace("cells: 20", "cells: 10"))
+    capsule.lock(plan, amend="Cut to 10 cells, since donor 12 has few")
+    history = capsule.run(plan, out=tmp_path / "run").results.history
+    assert history[-1].reason == "Cut to 10 cells, since donor [id] has few"

@@ -52,7 +52,8 @@ def mismatches(folder, **options):
 
 
 def test_a_folder_of_format_1_verifies_and_is_left_as_it_was(folder):
-    (folder / "my notes.txt").write_text("no mismatch")
+    for name in ("notes.txt", "plan.yaml~", "figures/figure1-mine.svg", "evidence/._facts.json"):
+        (folder / name).write_text("no mismatch")
     before = hash_files(folder)
     verified = capsule.verify(folder, refit=True)
     assert [verdict.id for verdict in verified.verdicts] == ["H1", "H1c", "H4", "H5"]
@@ -123,6 +124,9 @@ def test_altered_evidence_no_longer_gives_the_results(folder, change):
     [
         ("scores-0", "wins", lambda wins: 2 - wins, "pair matrix"),
         ("scores-0", "scores", lambda scores: scores + 1e-3, "the score of donor-0001"),
+        ("scores-0", "probabilities", lambda values: values / 2, "the probability of donor-0001"),
+        ("null", "observed", lambda values: values / 2, "baseline: observed is"),
+        ("features-0-1", "features", lambda values: values[:, 1:], "features-0-1.npz: is missing"),
         ("null", "draws", lambda draws: draws / 2, "null.npz: baseline, draw"),
     ],
 )
@@ -138,11 +142,17 @@ def test_a_forgery_of_everything_but_the_features_needs_a_refit(folder, file, ke
     assert named in mismatches(folder, refit=True)
 
 
+def test_a_refit_is_not_escaped_by_removing_the_features(folder):
+    (folder / "evidence/features-0-1.npz").unlink()
+    rewrite_manifest(folder)
+    assert "features-0-1.npz: is missing" in mismatches(folder, refit=True)
+
+
 def test_links_and_newer_formats_are_refused(folder):
     edit(folder / "manifest.json", '"format": 1', '"format": 2')
     with pytest.raises(InputError, match="newer capsule"):
         capsule.verify(folder)
-    (folder / "evidence/more.npz").symlink_to(folder / "plan.yaml")
+    (folder / "evidence/scores-99.npz").symlink_to(folder / "plan.yaml")
     with pytest.raises(InputError, match="not a plain file"):
         capsule.verify(folder)
 

@@ -13,7 +13,7 @@ def test_h2_clusters_recover_the_subtype(trial: Trial, rule: H2) -> None:
     results = trial.results
     assert isinstance(results, Quoted)
     if rule.cells in results.absent_cells:
-        trial.not_testable(f"No cohort that was had holds {rule.cells} nuclei.")
+        trial.not_testable(f"The available cohorts hold no {rule.cells} nuclei.")
     if (model := trial.model()) not in results.subtype_ari:
         trial.not_run("The cells were not clustered.")
     trial.decide(clause("Adjusted Rand index", results.subtype_ari[model], "≥", rule.min_ari))

@@ -9,12 +9,13 @@ from capsule.choices import BASELINE
 from capsule.judge.clauses import clause
 from capsule.judge.trial import Trial
 from capsule.plans.schema import H4
+from capsule.wording import joined
 
 
 def decide(trial: Trial, rule: H4) -> None:
     model, ran = trial.model(), {level.cap: level for level in trial.results.levels}
     if missing := [str(cap) for cap in rule.levels if str(cap) not in ran]:
-        trial.not_run(f"The levels {', '.join(missing)} were not run; only {', '.join(ran)} were.")
+        trial.not_run(f"The levels of {joined(missing)} cells a donor were not run.")
     levels = [ran[str(cap)] for cap in rule.levels]
     gains = [level.gains[model] for level in levels]
     span = max(gain.delta for gain in gains) - min(gain.delta for gain in gains)

@@ -33,7 +33,12 @@ def label_cells(source: Source, plan: CohortPlan) -> Labelled:
     if unknown := set(plan.exclude_donors) - set(cells["donor"]):
         raise InputError(
             f"{source.name}: 'exclude_donors' names {listed(sorted(unknown))}, which the column "
-            f"'{plan.donor}' does not hold. Correct or remove it."
+            f"'{plan.donor}' does not hold. "
+            + (
+                "This is a pseudonymised run's plan: ask its author for the original."
+                if min(unknown).startswith("hidden-")
+                else "Correct or remove it."
+            )
         )
     spelled = cells["label"]
     diagnoses = spelled.map({value: folded(value) for value in spelled.unique()})

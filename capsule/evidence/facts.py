@@ -88,6 +88,7 @@ class OwnTests(Record):
     files: dict[str, str]  # the SHA-256 of each
     locked: bool  # with the plan
     ran: bool
+    ids: list[str] = []  # of those that ran
 
 
 class Facts(RunFile):

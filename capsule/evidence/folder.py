@@ -8,9 +8,11 @@ from pathlib import Path
 
 from capsule.errors import InputError, listed
 from capsule.evidence.facts import Facts
-from capsule.evidence.manifest import LITTER, Manifest, list_files
+from capsule.evidence.manifest import Manifest, list_files
 from capsule.files import scratch_beside, sha256_of
 from capsule.progress import note
+
+_FILE_BROWSER_LITTER = (".DS_Store", "Thumbs.db")
 
 
 def check_destination(destination: Path) -> None:
@@ -80,7 +82,7 @@ def _only_in(old: Path, new: Path) -> list[str]:
     changed = [
         name
         for name in list_files(old)
-        if not name.endswith((Manifest.FILE, *LITTER))
+        if not name.endswith((Manifest.FILE, *_FILE_BROWSER_LITTER))
         and (name not in manifest.files or sha256_of(old / name) != manifest.files[name])
     ]
     lost = (manifest.models.keys() & facts.absent_models) | (

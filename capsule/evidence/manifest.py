@@ -11,7 +11,6 @@ from capsule.files import sha256_of
 
 FORMAT = 1
 RENDERED = ("figures/figure", "report.html", "report.pdf")  # what `capsule report` writes again
-LITTER = (".DS_Store", "Thumbs.db")  # from file browsers
 _LARGEST_HASHED = 1 << 30  # hashing an atlas whole would take longer than sampling it
 
 

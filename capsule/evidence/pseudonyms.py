@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from capsule.files import written_whole
 from capsule.plans.locking import content_of
 
 Key = Mapping[str, Mapping[str, str]]  # by cohort, from id to pseudonym
+Scrub = Callable[[str], str]
 
 
 def pseudonymised(evidence: Evidence) -> tuple[Evidence, Key]:
@@ -28,8 +29,9 @@ def pseudonymised(evidence: Evidence) -> tuple[Evidence, Key]:
         name: replace(found, donors=[d._replace(id=key[d.cohort][d.id]) for d in found.donors])
         for name, found in evidence.analyses.items()
     }
+    scrub = _scrubber(evidence, key)
     history = [
-        entry.model_copy(update={"reason": entry.reason and _scrubbed(entry.reason, evidence, key)})
+        entry.model_copy(update={"reason": entry.reason and scrub(entry.reason)})
         for entry in evidence.lock.history
     ]
     # Written afresh, since comments may name donors too.
@@ -38,7 +40,7 @@ def pseudonymised(evidence: Evidence) -> tuple[Evidence, Key]:
         evidence,
         plan_text=yaml.safe_dump(content, sort_keys=False, allow_unicode=True).encode(),
         lock=evidence.lock.model_copy(update={"history": history}),
-        facts=_facts(evidence.facts, key, evidence.plan.primary),
+        facts=_facts(evidence.facts, key, evidence.plan.primary, scrub),
         analyses=analyses,
     )
     return hidden, key
@@ -51,37 +53,56 @@ def write_key(run_folder: Path, key: Key) -> Path:
     path = run_folder.with_name(f"{run_folder.name}.key-{digest}.csv")
     with written_whole(path) as scratch:
         write_table(scratch, [("cohort", "donor", "pseudonym"), *rows])
+        scratch.chmod(0o600)
     return path
 
 
-def _facts(facts: Facts, key: Key, primary: str) -> Facts:
+def _facts(facts: Facts, key: Key, primary: str, scrub: Scrub) -> Facts:
     def by_donor(cells: Mapping[str, int]) -> dict[str, int]:
         return {key[primary][donor]: count for donor, count in cells.items()}
 
     strata = [
-        one.model_copy(update={"cells": by_donor(one.cells), "lacking": by_donor(one.lacking)})
+        one.model_copy(
+            update={
+                "name": one.name if len(one.cells) > 1 else scrub(one.name),
+                "cells": by_donor(one.cells),
+                "lacking": by_donor(one.lacking),
+            }
+        )
         for one in facts.strata
     ]
     changes = {
-        "cohorts": {name: _cohort(cohort, key[name]) for name, cohort in facts.cohorts.items()},
+        "cohorts": {
+            name: _cohort(cohort, key[name], scrub) for name, cohort in facts.cohorts.items()
+        },
         "strata": strata,
         "resampled_cells": {seed: by_donor(cells) for seed, cells in facts.resampled_cells.items()},
     }
     return facts.model_copy(update=changes)
 
 
-def _cohort(cohort: CohortFacts, names: Mapping[str, str]) -> CohortFacts:
+def _cohort(cohort: CohortFacts, names: Mapping[str, str], scrub: Scrub) -> CohortFacts:
     changes = {
         field: [row.model_copy(update={"donor": names.get(row.donor, "")}) for row in rows]
         for field, rows in (("donors", cohort.donors), ("exclusions", cohort.exclusions))
     }
-    return cohort.model_copy(update=changes)
+    described = [
+        row.model_copy(update={"cases": scrub(row.cases), "controls": scrub(row.controls)})
+        for row in cohort.characteristics
+    ]
+    return cohort.model_copy(update={**changes, "characteristics": described})
 
 
-def _scrubbed(text: str, evidence: Evidence, key: Key) -> str:
-    names = {d: "a donor" for one in evidence.plan.cohorts.values() for d in one.exclude_donors}
-    names |= {donor: name for cohort in key.values() for donor, name in cohort.items()}
-    names = {donor.lower(): name for donor, name in names.items()}
-    ids = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    pattern = re.compile(rf"(?<!\w)({ids})(?!\w)", re.IGNORECASE)
-    return pattern.sub(lambda found: names.get(found[0].lower(), "a donor"), text)
+def _scrubber(evidence: Evidence, key: Key) -> Scrub:
+    """For free text. It gives no pseudonym, which would pair one with what the text implies."""
+    ids = {donor for cohort in evidence.plan.cohorts.values() for donor in cohort.exclude_donors}
+    ids = ids.union(*key.values())
+    # A short number is more likely a count or a date, unless it follows the word "donor".
+    patterns = [
+        rf"(?:(?<=donor )|(?<=donors )){donor}"
+        if re.fullmatch(r"\d{1,3}", donor)
+        else re.escape(donor)
+        for donor in sorted(ids, key=len, reverse=True)
+    ]
+    pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(patterns)})(?![^\W_])", re.IGNORECASE)
+    return lambda text: pattern.sub("[id]", text)

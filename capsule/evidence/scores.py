@@ -140,6 +140,8 @@ def read_scores(folder: Path) -> dict[str, Scores]:
         with reading(folder / scores_file(number)), np.load(folder / scores_file(number)) as stored:
             columns = (stored[key].tolist() for key in ("cohorts", "donors", "labels"))
             donors = [Donor(*row) for row in zip(*columns, strict=True)]
+            if not all(np.isfinite(stored[key]).all() for key in ("scores", "probabilities")):
+                raise ValueError("a score or probability is not finite")
             refits = zip(stored["wins"], stored["replicates"], strict=True)
             pairs = [Pairs(wins, replicates, stored["groups"]) for wins, replicates in refits]
             rows = zip(

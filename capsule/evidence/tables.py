@@ -9,7 +9,7 @@ from capsule.evidence.scores import Scores
 Row = Sequence[str]
 
 # A spreadsheet runs text that starts with one of these. The apostrophe makes escaping reversible.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\n", "'")
 
 
 def tables_of(analyses: Mapping[str, Scores]) -> dict[str, Iterator[Row]]:
@@ -23,6 +23,7 @@ def write_table(path: Path, rows: Iterable[Row]) -> None:
 
 
 def inert(text: str) -> str:
+    text = text.replace("\r", "\n")  # the csv module would leave a carriage return unquoted
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 
 

@@ -46,6 +46,17 @@ class Verdict(Record):
     reason: str
     clauses: list[Clause]
 
+    @property
+    def follows_from_its_clauses(self) -> bool:
+        for stated in self.clauses:
+            relation = ["", "", *stated.rule.split(" ")][-2]
+            if relation not in _COMPARE or stated.met != _meets(
+                stated.observed, relation, stated.threshold
+            ):
+                return False
+        met = {stated.met for stated in self.clauses}
+        return {"supported": met == {True}, "not supported": False in met}.get(self.outcome, True)
+
 
 class Verdicts(RunFile):
     FILE: ClassVar[str] = "verdicts.json"
@@ -57,14 +68,18 @@ class Verdicts(RunFile):
 def clause(
     quantity: str,
     observed: float | None,
-    relation: Literal[">", "≥", "<", "≤"],
+    relation: Literal[">", "≥", ">=", "<", "≤", "<="],
     threshold: float,
     interval: tuple[float, float] | None = None,
 ) -> Clause:
     """NaN is refused here, since it would fail every comparison and read as a refutation."""
-    met = None if observed is None else _COMPARE[relation](round(observed, _DECIMALS), threshold)
-    rule = f"{quantity} {relation} {threshold:g}"
+    sign = {">=": "≥", "<=": "≤"}.get(relation, relation)
+    met, rule = _meets(observed, sign, threshold), f"{quantity} {sign} {threshold:g}"
     return Clause(rule=rule, observed=observed, threshold=threshold, met=met, interval=interval)
+
+
+def _meets(observed: float | None, relation: str, threshold: float) -> bool | None:
+    return None if observed is None else _COMPARE[relation](round(observed, _DECIMALS), threshold)
 
 
 def weigh(

@@ -1,8 +1,15 @@
 """pytest's entry point. It loads in every pytest run, so it imports nothing until it is used."""
 
+import json
 from pathlib import Path
 
 import pytest
+
+
+def rule_id(node: pytest.Item) -> str:
+    """A test without the marker is known by its own name."""
+    marker = node.get_closest_marker("rule")
+    return str(marker.args[0]) if marker else node.name.split("[")[0].removeprefix("test_")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -19,6 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="DIR",
         help="write verdicts.json there, unless a verdict test is in error",
     )
+    group.addoption("--write-ids", type=Path, metavar="FILE", help="list the tests' rule ids there")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -30,6 +38,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if listing := config.getoption("--write-ids"):
+        listing.write_text(json.dumps(list(map(rule_id, items))))
     if config.getoption("--results") is not None or config.getoption("--collect-only"):
         return
     if any(

@@ -1,5 +1,6 @@
 """Running the verdict tests on a run folder."""
 
+import json
 import os
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from capsule.locations import PACKAGE, shipped
 from capsule.plans.loading import PlanFile
 from capsule.plans.locking import Lock, check_tests, hash_tests
 from capsule.plans.schema import Plan, Rule
-from capsule.published.quoted import is_published
+from capsule.published.quoted import BUILT_IN, is_published
 
 
 def judge(folder: Path, own: Path | None = None) -> Verdicts:
@@ -28,9 +29,6 @@ def judge(folder: Path, own: Path | None = None) -> Verdicts:
     theirs, log = _verdicts(folder, own)
     if theirs is None:
         raise _in_error(own, log)
-    ids = [(verdict.id, verdict.arm) for verdict in (*found.verdicts, *theirs.verdicts)]
-    if taken := sorted({pair[0] for pair in ids if ids.count(pair) > 1}):
-        raise InputError(f"{own}: two verdict tests have the id {listed(taken)}. Rename yours.")
     return Verdicts(
         verdicts=found.verdicts + theirs.verdicts, questions=found.questions | theirs.questions
     )
@@ -56,9 +54,17 @@ def check_own_tests(source: PlanFile, lock: Lock, folder: Path | None) -> OwnTes
     files = hash_tests(folder)
     if locked:
         check_tests(source, lock, files)
-    if (collected := _pytest(folder, "--collect-only")).returncode:
-        raise _in_error(folder, collected.stdout)
-    return OwnTests(files=files, locked=locked, ran=True)
+    with TemporaryDirectory() as out:
+        listing = Path(out) / "ids.json"
+        if (collected := _pytest(folder, "--collect-only", f"--write-ids={listing}")).returncode:
+            raise _in_error(folder, collected.stdout)
+        ids = json.loads(listing.read_bytes())
+    if taken := sorted({name for name in ids if name in BUILT_IN or ids.count(name) > 1}):
+        raise InputError(
+            f"{folder}: the id {listed(taken)} is a built-in rule's, or belongs to several "
+            "tests or parameters. Give each test an id of its own, such as U1."
+        )
+    return OwnTests(files=files, locked=locked, ran=True, ids=ids)
 
 
 def _in_error(own: Path, log: str) -> InputError:
@@ -85,7 +91,7 @@ def _pytest(tests: Path, *options: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         [
             *(sys.executable, "-B", "-P", "-c", start, str(PACKAGE.parent), str(tests.resolve())),
-            *("-c", os.devnull, f"--rootdir={tests.resolve()}", "--noconftest", "-q", "--tb=line"),
+            *("-c", os.devnull, f"--rootdir={tests.resolve()}", "--noconftest", "-q", "--tb=short"),
             *("-p", "capsule.judge.plugin", "-p", "no:cacheprovider", *options),
         ],
         env={**environment, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},

@@ -7,6 +7,7 @@ import pytest
 
 from capsule.errors import InputError
 from capsule.judge.clauses import Verdict, Verdicts
+from capsule.judge.plugin import rule_id
 from capsule.judge.trial import Trial
 from capsule.plans.loading import load_plan
 from capsule.plans.locking import checked_lock
@@ -16,12 +17,6 @@ from capsule.results.records import Results
 
 _TRIAL = pytest.StashKey[Trial]()
 _RULINGS = (pytest.fail.Exception, pytest.skip.Exception)
-
-
-def _rule_id(node: pytest.Item) -> str:
-    """A test without the marker is known by its own name."""
-    marker = node.get_closest_marker("rule")
-    return str(marker.args[0]) if marker else node.name.split("[")[0].removeprefix("test_")
 
 
 def _open(folder: Path) -> tuple[Plan, Results | Quoted]:
@@ -53,12 +48,12 @@ class Judging:
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> None:
         unplanned = BUILT_IN - self.plan.hypotheses.rules.keys()
-        config.hook.pytest_deselected(items=[i for i in items if _rule_id(i) in unplanned])
-        items[:] = [item for item in items if _rule_id(item) not in unplanned]
+        config.hook.pytest_deselected(items=[i for i in items if rule_id(i) in unplanned])
+        items[:] = [item for item in items if rule_id(item) not in unplanned]
 
     @pytest.fixture
     def trial(self, request: pytest.FixtureRequest) -> Trial:
-        trial = Trial(_rule_id(request.node), request.param, self.plan, self.results)
+        trial = Trial(rule_id(request.node), request.param, self.plan, self.results)
         request.node.stash[_TRIAL] = trial
         described = (inspect.getdoc(request.function) or "").partition("\n")[0]
         self.questions.setdefault(trial.rule_id, described.rstrip("."))

@@ -23,12 +23,15 @@ def _rulings(found: Findings, name: str) -> Iterator[str]:
         if len(verdicts) > MOST_NAMED:
             yield "Page one gives each model's clauses."
             continue
+        reasons = {verdict.reason for verdict in verdicts}
         for verdict in verdicts:
             if verdict.outcome == "not supported":
                 unmet = [f"“{clause.rule}”" for clause in verdict.clauses if clause.met is False]
                 yield f"{verdict.arm if verdicts[1:] else 'The model'} misses {joined(unmet)}."
-        undecided = (v.reason for v in verdicts if v.outcome not in ("supported", "not supported"))
-        yield from dict.fromkeys(undecided)
+            elif verdict.outcome != "supported" and len(reasons) > 1:
+                yield f"{verdict.arm}: {verdict.reason}"
+        if len(reasons) == 1 and verdicts[0].outcome not in ("supported", "not supported"):
+            yield verdicts[0].reason
 
 
 def _named(found: Findings) -> list[str]:

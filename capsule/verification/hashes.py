@@ -1,23 +1,18 @@
 """Are the files those that the manifest lists?"""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from capsule.errors import DamagedError, InputError, MismatchError
-from capsule.evidence.manifest import FORMAT, LITTER, RENDERED, Manifest, list_files
+from capsule.evidence.manifest import FORMAT, Manifest, list_files
 from capsule.files import sha256_of
 from capsule.results.records import Results
 
-_OURS = (
-    "evidence/",
-    "plan.yaml",
-    "plan.lock",
-    "predictions.csv",
-    "splits.csv",
-    "results.json",
-    "verdicts.json",
-    "verdicts.xml",
-    *RENDERED,
+_OURS = re.compile(
+    r"plan\.(yaml|lock)|(predictions|splits)\.csv|(results|manifest)\.json|verdicts\.(json|xml)"
+    r"|report\.(pdf|html)|figures(/figure\d\.(pdf|png))?"
+    r"|evidence(/(facts\.json|(null|scores-\d+|features-\d+-\d+)\.npz))?"
 )
 
 
@@ -27,11 +22,9 @@ def open_manifest(folder: Path) -> Manifest:
             f"{folder} is not a run folder. Name one that 'capsule run' wrote, or 'published'."
         )
     # Reading a link or a device from a stranger could reach other files, or never end.
-    odd = [n for n in list_files(folder) if (folder / n).is_symlink() or not (folder / n).is_file()]
-    if odd := [
-        name for name in odd if name.startswith((*_OURS, "evidence", "figures", Manifest.FILE))
-    ]:
-        raise InputError(f"{folder / odd[0]} is not a plain file. Copy the folder with 'cp -rL'.")
+    for path in (folder / name for name in list_files(folder) if _OURS.fullmatch(name)):
+        if path.is_symlink() or not path.is_file():
+            raise InputError(f"{path} is not a plain file. Copy the folder with 'cp -rL'.")
     try:
         manifest = Manifest.read(folder)
     except DamagedError as error:
@@ -45,9 +38,7 @@ def open_manifest(folder: Path) -> Manifest:
 
 def altered_files(folder: Path, manifest: Manifest, *, skip: tuple[str, ...] = ()) -> Iterator[str]:
     """Files of the user's own that lie beside the run's are no mismatch."""
-    present = {
-        name for name in list_files(folder) if name.startswith(_OURS) and not name.endswith(LITTER)
-    }
+    present = set(filter(_OURS.fullmatch, list_files(folder))) - {Manifest.FILE}
     for name in sorted(present | manifest.files.keys()):
         if name.startswith(skip):
             continue

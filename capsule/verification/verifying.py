@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +14,7 @@ from capsule.judge.clauses import Verdict, Verdicts
 from capsule.judge.junit import JUNIT_FILE, as_junit
 from capsule.judge.running import as_expected, judge
 from capsule.plans.locking import content_sha256, hash_tests
-from capsule.published.quoted import BUILT_IN, PUBLISHED, is_published, read_quoted
+from capsule.published.quoted import PUBLISHED, is_published, read_quoted
 from capsule.results.records import Results
 from capsule.results.summarise import summarise
 from capsule.verification.differences import differences, first_few, read_json, table_differences
@@ -77,6 +78,8 @@ def verify_folder(
                 )
     except DamagedError as error:
         damaged = f"{error.path.relative_to(folder).as_posix()}: is missing or cannot be read"
+        if isinstance(error.__cause__, InputError | ValueError):
+            damaged += f" ({' '.join(str(error.__cause__).split()):.200})"
         raise MismatchError(folder, [*mismatches, damaged]) from error
     if mismatches:
         raise MismatchError(folder, mismatches)
@@ -134,6 +137,8 @@ def _derive(folder: Path, evidence: Evidence, mismatches: list[str]) -> Results:
 
 
 def _changed_plan(then: object, evidence: Evidence) -> list[str]:
+    if not isinstance(then, dict):
+        return [f"{Results.FILE}: plan is absent"]
     found = differences(evidence.plan.in_full(), then)
     return first_few(
         PLAN_FILE, (f"{k} is {now}; {Results.FILE} has {was}" for k, now, was in found)
@@ -147,17 +152,17 @@ def _judge_again(
         results.write(Path(scratch))
         (Path(scratch) / PLAN_FILE).write_bytes(evidence.plan_text)
         judged = judge(Path(scratch), own)
-    stated, tests = Verdicts.read(folder), evidence.facts.own_tests
-    trusted = []
-    if tests and tests.ran and own is None:
-        trusted = [verdict for verdict in stated.verdicts if verdict.id not in BUILT_IN]
-    whole = Verdicts(
-        verdicts=judged.verdicts + trusted,
-        questions=judged.questions | {v.id: stated.questions.get(v.id, "") for v in trusted},
-    )
-    wrong = _stated(Verdicts.FILE, stated.model_dump(mode="json"), whole.model_dump(mode="json"))
+    stated, tests = read_json(folder / Verdicts.FILE), evidence.facts.own_tests
+    whole, trusted = judged, []
+    if tests and own is None:
+        theirs = Verdicts.read(folder)
+        trusted = [verdict for verdict in theirs.verdicts if verdict.id in tests.ids]
+        mismatches += _own_mismatches(trusted, tests.ids, evidence)
+        questions = judged.questions | {name: theirs.questions.get(name, "") for name in tests.ids}
+        whole = Verdicts(verdicts=judged.verdicts + trusted, questions=questions)
+    wrong = _stated(Verdicts.FILE, stated, whole.model_dump(mode="json"))
     junit = folder / JUNIT_FILE
-    if not (wrong or (junit.is_file() and junit.read_bytes() == as_junit(stated.verdicts))):
+    if not (wrong or (junit.is_file() and junit.read_bytes() == as_junit(whole.verdicts))):
         wrong.append(f"{JUNIT_FILE}: does not give the outcomes and clauses of {Verdicts.FILE}")
     mismatches += wrong
     return judged, [
@@ -165,6 +170,19 @@ def _judge_again(
         "author's own test; --verdicts FOLDER runs it."
         for v in trusted
     ]
+
+
+def _own_mismatches(verdicts: list[Verdict], ids: list[str], evidence: Evidence) -> Iterator[str]:
+    """What can be told of the author's own verdicts without the author's code."""
+    arms: list[str | None] = [model.arm for model in evidence.plan.models]
+    given = {(verdict.id, verdict.arm) for verdict in verdicts}
+    for name, arm in product(ids, arms or [None]):
+        if (name, arm) not in given:
+            yield f"{Verdicts.FILE}: verdicts[{name}, {arm}] is absent, though its test ran"
+    for verdict in verdicts:
+        if not verdict.follows_from_its_clauses:
+            whose = f"verdicts[{verdict.id}, {verdict.arm}]"
+            yield f"{Verdicts.FILE}: {whose} is {verdict.outcome}, which its clauses do not give"
 
 
 def _stated(file: str, stated: object, derived: object) -> list[str]:

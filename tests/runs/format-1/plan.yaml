@@ -18,7 +18,7 @@ cohorts:
     covariates:
     - age
     exclude_donors:
-    - hidden-d8d50b2b0f595666
+    - hidden-fd6adff4b6559049
   replication:
     role: external
     simulate:
