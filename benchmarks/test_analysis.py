@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
 
 import capsule
 from capsule.cohorts.selection import at_cap
@@ -62,7 +63,8 @@ def arm(donors, features):
 
 def scikit_learn(values, labels, grid):
     folds = all_but_one(labels)
-    return [nested_scores(values[f], labels[f], values[~f], grid, tol=1e-4)[1] for f in folds]
+    with threadpool_limits(1):  # at these sizes its fits are faster on one thread
+        return [nested_scores(values[f], labels[f], values[~f], grid, tol=1e-4)[1] for f in folds]
 
 
 @pytest.mark.parametrize(("donors", "features"), [(23, 50), (97, 50), (97, 768), (300, 50)])
@@ -109,9 +111,8 @@ def test_compare_representations(race, benchmark, donors):
     if large:
         benchmark.extra_info["peak MB"] = tracemalloc.get_traced_memory()[1] >> 20
         tracemalloc.stop()
-    assert found.auc["a"].estimate == pytest.approx(
-        roc_auc_score(labels, found.scores["a"]), abs=0.1
-    )
+    _, first = nested_scores(narrow[1:], labels[1:], narrow[:1], CLASSIFIER.c_grid)
+    assert found.scores["a"][0] == pytest.approx(first[0], abs=1e-6)
 
 
 @pytest.mark.parametrize("donors", [23, 97, 1000])

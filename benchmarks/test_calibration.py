@@ -26,6 +26,7 @@ ROWS = {  # each with its number of cohorts, and the coverage that it must reach
     "200/200, 0.8, 50": (Setting(200, 200, (0.8, 0.8), (50, 50)), 200, (0.93, 0.98)),
     "13/10, 0.8, 50": (Setting(13, 10, (0.8, 0.8), (50, 50)), 500, (0.92, 1)),
     "13/10, 0.5, 768": (Setting(13, 10, (0.5, 0.5), (768, 50)), 500, (0.92, 1)),
+    "73/24, 0.5, 1, binary": (Setting(73, 24, (0.5, 0.5), (1, 1), "binary"), 500, (0.92, 1)),
 }
 COLUMNS = {
     "Intervals": [
@@ -89,9 +90,9 @@ def test_a_real_cohort_with_shuffled_labels(measured, reference):
     check(measured("13/10, real, shuffled", Shuffled(cells.labels, features), 500), (0.92, 1))
 
 
-def test_a_lone_binary_feature(measured):
-    """Here the method is known to fall short, though by less than DeLong's."""
-    found = measured("73/24, 0.5, 1, binary", Setting(73, 24, (0.5, 0.5), (1, 1), "binary"), 500)
+def test_a_lone_feature(measured):
+    """Choosing its sign makes a one-sided test nearly two-sided, so here the method falls short."""
+    found = measured("73/24, 0.5, 1", Setting(73, 24, (0.5, 0.5), (1, 1)), 500)
     assert found["auc covered"].mean() > found["DeLong auc covered"].mean()
 
 

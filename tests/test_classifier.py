@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.model_selection import StratifiedKFold
 
 import capsule
 from capsule.stats.classifier import NestedClassifier
@@ -89,3 +90,17 @@ def test_compare_representations_finds_the_informative_arm():
 def test_compare_representations_refuses_bad_input(values, labels, message):
     with pytest.raises(capsule.InputError, match=message):
         capsule.compare_representations({"arm": values}, labels)
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+@given(
+    st.lists(st.booleans(), min_size=2, max_size=40), st.integers(2, 7), st.integers(0, 2**32 - 1)
+)
+def test_inner_folds_are_scikit_learns(some, folds, seed):
+    labels = np.array([*some, True, True, False, False])
+    found = NestedClassifier(GRID, folds, True, True, seed)._inner_folds(labels[None, None])[0, 0]
+    splitter = StratifiedKFold(
+        min(folds, np.bincount(labels).max()), shuffle=True, random_state=seed
+    )
+    expected = [list(rows) for _, rows in splitter.split(labels, labels)]
+    assert [list(np.flatnonzero(rows)) for rows in found if rows.any()] == expected

@@ -1,13 +1,11 @@
 """The nested classifier: scaling, the penalty and the fit all come from the training donors."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
 
 from capsule.arrays import Bools, Floats, Ints
 from capsule.stats.designs import Design, FoldFeatures, design_of, some_folds
@@ -177,13 +175,11 @@ def log_odds(design: Design, coefficients: Floats) -> Floats:
 def _deal(first: int, second: int, folds: int, seed: int) -> tuple[Ints, Ints]:
     """The inner fold of each member of the class that appears first, and of the other class.
 
-    scikit-learn's choice depends on nothing else, so one call serves many labellings.
+    This is scikit-learn's shuffled `StratifiedKFold`, which depends on nothing else. Written out,
+    it spares seconds of imports, and no new version can change an old run's folds.
     """
-    labels, fold_of = np.arange(first + second) >= first, np.empty(first + second, int)
-    with warnings.catch_warnings():
-        # A fold without the smaller class is harmless, since the loss is pooled.
-        warnings.filterwarnings("ignore", "The least populated class")
-        splitter = StratifiedKFold(min(folds, max(first, second)), shuffle=True, random_state=seed)
-        for fold, (_, rows) in enumerate(splitter.split(labels, labels)):
-            fold_of[rows] = fold
-    return fold_of[:first], fold_of[first:]
+    folds, random = min(folds, max(first, second)), np.random.RandomState(seed)
+    dealt = [np.sort(part % folds) for part in np.split(np.arange(first + second), [first])]
+    for members in dealt:
+        random.shuffle(members)
+    return dealt[0], dealt[1]

@@ -17,6 +17,7 @@ from capsule.plans.locking import content_sha256, hash_tests
 from capsule.published.quoted import PUBLISHED, is_published, read_quoted
 from capsule.results.records import Results
 from capsule.results.summarise import summarise
+from capsule.verification import refitting
 from capsule.verification.differences import differences, first_few, read_json, table_differences
 from capsule.verification.hashes import altered_files, open_manifest
 from capsule.wording import some
@@ -68,9 +69,6 @@ def verify_folder(
         results = _derive(folder, evidence, mismatches)
         judged, unchecked = _judge_again(folder, evidence, results, own, mismatches)
         if refit and not mismatches:
-            # Imported here, since scikit-learn takes as long to load as the rest takes to run.
-            from capsule.verification import refitting
-
             mismatches, skipped = refitting.refit(folder, evidence)
             if skipped:
                 unchecked.append(
