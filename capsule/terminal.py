@@ -109,7 +109,10 @@ def _show_outlook(model: str, found: "Outlook") -> None:
         ["True gain", *sizes, f"Donors for {found.wanted:.0%}"], [*rows, ["Detectable", *least, ""]]
     )
     print(f"Detectable: the smallest true gain that passes {found.wanted:.0%} of the time.")
-    if found.ruled_out_above is not None:
+    if found.rules_any_out:
         print(f"The data rule out gains above {signed(found.ruled_out_above)} (95% interval).\n")
     elif found.noise == "observed":
-        print("The data rule out no gain that is possible over this baseline.\n")
+        print(
+            "The data rule out no gain that is possible over this baseline: the 95% interval "
+            f"reaches {signed(found.ruled_out_above)}.\n"
+        )

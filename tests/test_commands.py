@@ -75,7 +75,7 @@ def test_power_before_and_after_a_run(command, atlas, checkpoint, tmp_path, no_r
     gain = json.loads(Path("run/results.json").read_text())["primary"]["gains"]["model"]
     after = json.loads(command("power run --json")[1])["model"]
     assert after["gain_spread"] == pytest.approx(gain["variance"] ** 0.5)
-    assert after["ruled_out_above"] in (gain["ci95"][1], None)
+    assert after["ruled_out_above"] == gain["ci95"][1]
     assert "The data rule out" in command("power run")[1]
     assert command("power run --cases 9 --controls 9")[0] == 2
     Path("0.h5ad").unlink()

@@ -124,7 +124,7 @@ def test_the_title_and_abstract_follow_the_outcomes(h1, h1c, words):
     found = replace(found, judged=found.judged.model_copy(update={"verdicts": verdicts}))
     assert words in title(found)
     assert "simulated" in title(found)
-    assert f"H1 is {h1}. H1c is {h1c}." in abstract(found)
+    assert re.search(rf"H1 \(.*?\) is {h1}\. H1c \(.*?\) is {h1c}\.", abstract(found))
     assert ("both supported: for no model" in abstract(found)) == ("beats" not in words)
 
 

@@ -9,6 +9,12 @@ from capsule.wording import interval, joined, number, p_equals, signed, some
 
 MOST_NAMED = 3
 _LONGEST_IN_A_TITLE = 60
+_GISTS = {
+    "H1": "a gain over the baseline",
+    "H1c": "the same, calibrated",
+    "H4": "a difference that is stable over numbers of cells",
+    "H5": "transfer to other cohorts",
+}
 
 
 def title(found: Findings) -> str:
@@ -89,7 +95,7 @@ def _estimates(found: Findings) -> Iterator[str]:
 
 def _outcomes(found: Findings) -> Iterator[str]:
     for name, verdicts in found.by_hypothesis.items():
-        yield outcome_sentence(name, verdicts)
+        yield outcome_sentence(f"{name} ({_GISTS[name]})" if name in _GISTS else name, verdicts)
     if found.plan.hypotheses.h1c and found.models:
         claimed = joined(found.claimed) or "no model"
         yield f"A gain is claimed only where H1 and H1c are both supported: for {claimed}."
@@ -121,9 +127,7 @@ def _caveats(found: Findings) -> Iterator[str]:
         main = "a model" if found.models else "the baseline"
         yield f"{named} the label about as well as {main}."
     bounds = [
-        one.ruled_out_above
-        for one in results.power.values()
-        if one and one.ruled_out_above is not None
+        one.ruled_out_above or 0 for one in results.power.values() if one and one.rules_any_out
     ]
     if bounds and len(bounds) == len(found.models) and not found.claimed:
         yield f"The data rule out gains above {signed(max(bounds))}."

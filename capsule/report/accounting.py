@@ -114,5 +114,5 @@ def limitations(found: Findings) -> Iterator[str]:
         yield "Whether a model's pretraining data held these donors was not checked."
     yield (
         "A donor's features are means over its cells, and the classifier is linear. The intervals "
-        "rest on an empirical rule, whose test against chance is too eager for an arm of one feature."
+        "rest on an empirical rule, which too readily puts an arm of one feature above chance."
     )

@@ -23,8 +23,7 @@ def observed_outlook(plan: Plan, primary: Comparison, model: str) -> Outlook | N
     noise = noise_of(primary.arms[model].variance or 0, baseline.variance or 0, gain.variance)
     spread = observed_noise(noise, primary.cases + primary.controls)
     power = Power(primary.cases, primary.controls, baseline.auc, spread, thresholds_of(plan))
-    possible = gain.ci95[1] < 1 - baseline.auc
-    return outlook(power, "observed", ruled_out_above=gain.ci95[1] if possible else None)
+    return outlook(power, "observed", ruled_out_above=gain.ci95[1])
 
 
 def outlook(

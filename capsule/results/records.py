@@ -124,7 +124,12 @@ class Outlook(Record):
     donors_needed: list[int | None]  # at each gain
     own: Prospect  # with this cohort's donors
     others: list[Prospect]
-    ruled_out_above: float | None  # the observed gain's upper 95% bound, if an AUC can pass it
+    ruled_out_above: float | None  # the observed gain's upper 95% bound
+
+    @property
+    def rules_any_out(self) -> bool:
+        """A gain cannot take an AUC above 1, so a bound beyond that excludes nothing."""
+        return self.ruled_out_above is not None and self.ruled_out_above < 1 - self.baseline_auc
 
 
 class Beside(Record):

@@ -18,7 +18,7 @@ cohorts:
     covariates:
     - age
     exclude_donors:
-    - hidden-fd6adff4b6559049
+    - hidden-73a04db376235529
   replication:
     role: external
     simulate:
