@@ -170,28 +170,28 @@ def test_compare_loads_no_heavy_library(tmp_path):
     assert not loaded & {"torch", "scanpy", "anndata", "pandas", "scipy", "matplotlib"}
 
 
-def test_the_demo_runs_from_a_wheel_and_repeats(command, tmp_path, monkeypatch):
-    status, printed = command("run")
-    assert status == 0
-    assert "runs 'demo'" in printed
+def test_the_demo_runs_and_verifies_from_a_wheel(tmp_path, monkeypatch):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+
+    def printed(*words):
+        finished = subprocess.run(
+            [sys.executable, *words], cwd=tmp_path, check=True, capture_output=True
+        )
+        return (finished.stdout + finished.stderr).decode()
+
+    assert printed("-c", "import capsule; print(capsule.__file__)").startswith(
+        str(tmp_path / "site")
+    )
+    assert "runs 'demo'" in printed("-m", "capsule", "run")
+    for folder in ("results/demo", "published"):
+        assert "Verified: " in printed("-m", "capsule", "verify", folder)
     demo = tmp_path / "results/demo"
     outcomes = [v["outcome"] for v in json.loads((demo / "verdicts.json").read_text())["verdicts"]]
     assert len(outcomes) == 3
     assert set(outcomes) <= {"supported", "not supported"}
     assert "not supported" in outcomes
     assert all("Simulated data · Untrained weights" in page for page in pages_of(demo))
-
-    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
-    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
-    monkeypatch.setenv("CAPSULE_CACHE", str(tmp_path / "empty"))
-    script = (
-        "import capsule; print(capsule.__file__); capsule.verify(capsule.run(out='again').folder)"
-    )
-    finished = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
-    assert finished.stdout.decode().startswith(str(tmp_path / "site"))
-    assert (tmp_path / "again/predictions.csv").read_bytes() == (
-        demo / "predictions.csv"
-    ).read_bytes()

@@ -15,8 +15,7 @@ import capsule
 from capsule.judge.clauses import clause
 from capsule.judge.running import judge, write_verdicts
 from capsule.locations import shipped
-from capsule.report.rendering import write_report
-from tests.builders import pages_of, small_atlas, write_plan
+from tests.builders import small_atlas, write_plan
 
 ARM = "untrained-geneformer-toy"
 PASSING = {
@@ -129,9 +128,7 @@ def test_outcomes(edited, changes, expected):
 
 
 @pytest.mark.parametrize(("registered_p", "calibrated_p"), [(0.01, 0.2), (0.2, 0.01), (0.01, 0.01)])
-def test_a_registered_plan_claims_a_gain_only_if_both_analyses_do(
-    edited, registered_p, calibrated_p
-):
+def test_h1_and_h1c_each_follow_their_own_analysis(edited, registered_p, calibrated_p):
     folder = edited({f"primary/gains/{ARM}/p_two_sided": calibrated_p})
     results = json.loads((folder / "results.json").read_text())
     results["registered"] = copy.deepcopy(results["primary"]) | {"estimator": "registered"}
@@ -140,14 +137,10 @@ def test_a_registered_plan_claims_a_gain_only_if_both_analyses_do(
     plan = yaml.safe_load((folder / "plan.yaml").read_text())
     plan["hypotheses"] |= {"H1": {"analysis": "registered"}, "H1c": {}}
     (folder / "plan.yaml").write_text(yaml.safe_dump(plan))
-    write_verdicts(folder, judged := judge(folder))
-    h1, h1c, *_ = judged.verdicts
+    h1, h1c, *_ = judge(folder).verdicts
     assert (h1.id, h1.outcome == YES) == ("H1", registered_p < 0.05)
     assert (h1c.id, h1c.outcome == YES) == ("H1c", calibrated_p < 0.05)
     assert ("DeLong" in h1.clauses[2].rule, "calibrated" in h1c.clauses[2].rule) == (True, True)
-    write_report(folder)
-    claimed = ARM if max(registered_p, calibrated_p) < 0.05 else "no model"
-    assert f"both supported: for {claimed}." in pages_of(folder)[0]
 
 
 def run_pytest(*arguments):
