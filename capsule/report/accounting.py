@@ -92,11 +92,15 @@ def limitations(found: Findings) -> Iterator[str]:
         yield "The plan was amended after it was first locked; its history gives the reasons."
     if primary.cases + primary.controls < _SMALL_COHORT:
         yield "With so few donors the intervals are wide, and one donor can move an AUC far."
-    least = [one.own.detectable_gain for one in results.power.values() if one]
-    if least and plan.hypotheses.h1 and len(found.claimed) < len(found.models):
+    least = [
+        one.own.detectable_gain
+        for model, one in results.power.items()
+        if one and model not in found.claimed and (one.ruled_out_above or 0) > 0
+    ]
+    if least and plan.hypotheses.h1:
         sizes = [gain for gain in least if gain]
-        missed = f"Gains under {signed(min(sizes))}" if sizes else "Even the largest possible gain"
-        yield f"{missed} could well have been missed. “Not supported” does not mean equal."
+        missed = f"a true gain under {signed(min(sizes))}" if sizes else "any true gain"
+        yield f"H1 would often fail at {missed}, so failing it does not show equality."
     if len(found.models) > 1 and plan.hypotheses.h1:
         yield "Each model's verdict uses its own p. Holm's adjustment across them is only printed."
     if found.models and not results.transfer:
