@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 UNDEFINED = "undefined"
+MOST_NAMED = 3  # in one sentence; more are counted
 
 
 def number(value: float | None, *, signed: bool = False) -> str:
@@ -35,6 +36,10 @@ def some(count: int, noun: str) -> str:
 
 def joined(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def named_or_counted(names: Sequence[str], noun: str) -> str:
+    return joined(names) if len(names) <= MOST_NAMED else some(len(names), noun)
 
 
 def p_equals(value: float | None) -> str:

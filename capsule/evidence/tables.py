@@ -30,9 +30,10 @@ def inert(text: str) -> str:
 def _predictions(analyses: Mapping[str, Scores]) -> Iterator[Row]:
     yield "analysis", "cohort", "arm", "donor", "label", "score", "probability"
     for name, analysis in analyses.items():
+        held_out = analysis.held_out
         for arm, found in analysis.arms.items():
             values = found.scores.tolist(), found.probabilities.tolist()
-            for donor, score, probability in zip(analysis.held_out, *values, strict=True):
+            for donor, score, probability in zip(held_out, *values, strict=True):
                 names = map(inert, (name, donor.cohort, arm, donor.id))
                 yield *names, str(int(donor.label)), repr(score), repr(probability)
 

@@ -47,6 +47,10 @@ class Verdict(Record):
     clauses: list[Clause]
 
     @property
+    def decided(self) -> bool:
+        return self.outcome in ("supported", "not supported")
+
+    @property
     def follows_from_its_clauses(self) -> bool:
         for stated in self.clauses:
             relation = ["", "", *stated.rule.split(" ")][-2]

@@ -99,12 +99,12 @@ def lock(plan: str | Path, *, amend: str | None = None) -> Lock:
 
 def checked_lock(source: PlanFile) -> Lock:
     """The plan's lock, or an exploratory one. Refuses a plan that changed since it was locked."""
-    recorded, rules = _recorded(source), source.plan.hypotheses.rules
+    recorded, current = _recorded(source), source.plan.hypotheses.versions
     for name, version in recorded.rules.items():
-        if name in rules and rules[name].version != version:
+        if name in current and current[name] != version:
             raise InputError(
                 f"{source.path} was locked with version {version} of the rule {name}, and this "
-                f"capsule has version {rules[name].version} (see CHANGELOG.md). To accept it: "
+                f"capsule has version {current[name]} (see CHANGELOG.md). To accept it: "
                 f"capsule lock {source.path} --amend 'the reason'"
             )
     if not _matches(recorded, source.plan):
@@ -129,7 +129,7 @@ def _lock_path(source: PlanFile) -> Path:
 
 
 def _lock_of(plan: Plan, salt: str | None = None) -> Lock:
-    rules = {name: rule.version for name, rule in plan.hypotheses.rules.items()}
+    rules = plan.hypotheses.versions
     if plan.pseudonyms and not salt:
         salt = secrets.token_hex(16)
     return Lock(plan_sha256=content_sha256(plan, salt), rules=rules, history=[], salt=salt)

@@ -217,6 +217,10 @@ class Hypotheses(Section):
     def rules(self) -> dict[str, Rule]:
         return {name.capitalize(): rule for name, rule in self if rule is not None}
 
+    @property
+    def versions(self) -> dict[str, int]:
+        return {name: rule.version for name, rule in self.rules.items()}
+
     @model_validator(mode="before")
     @classmethod
     def _bare_names_take_the_defaults(cls, value: object) -> object:

@@ -5,9 +5,17 @@ from collections.abc import Iterator, Sequence
 from capsule.choices import BASELINE
 from capsule.judge.clauses import Verdict
 from capsule.report.findings import Findings
-from capsule.wording import interval, joined, number, p_equals, signed, some
+from capsule.wording import (
+    MOST_NAMED,
+    interval,
+    joined,
+    named_or_counted,
+    number,
+    p_equals,
+    signed,
+    some,
+)
 
-MOST_NAMED = 3
 _LONGEST_IN_A_TITLE = 60
 _GISTS = {
     "H1": "a gain over the baseline",
@@ -30,8 +38,7 @@ def title(found: Findings) -> str:
         rivalled = any(set(one.rivals) & set(claimed) for one in found.results.controls.values())
         caveat = ", but a control does about as well" * rivalled
         return f"{_subject(claimed, models)} {verb} a PCA baseline at {task}{caveat}"
-    deciding = [v for v in found.judged.verdicts if v.id in ("H1", "H1c")]
-    if {v.arm for v in deciding if v.outcome == "not supported"} >= set(models):
+    if {v.arm for v in found.on_the_gain if v.outcome == "not supported"} >= set(models):
         verb = "does" if len(models) == 1 else "do"
         short = f"{verb} not meet the bar for beating a PCA baseline"
         return f"{_subject(models, models)} {short} at {task}"
@@ -109,10 +116,7 @@ def outcome_sentence(name: str, verdicts: Sequence[Verdict]) -> str:
         every = " for every model" if "supported" in arms else " for any model"
         counted = len(verdicts) > 1 and verdicts[0].outcome != "inconclusive"
         return f"{name} is {verdicts[0].outcome}{every * counted}."
-    parts = [
-        f"{outcome} for {joined(names) if len(names) <= MOST_NAMED else f'{len(names)} models'}"
-        for outcome, names in arms.items()
-    ]
+    parts = [f"{outcome} for {named_or_counted(names, 'model')}" for outcome, names in arms.items()]
     return f"{name} is {'; '.join(parts)}."
 
 

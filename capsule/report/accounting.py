@@ -49,7 +49,7 @@ def _inputs(found: Findings) -> Iterator[Item]:
 
 def _hypotheses(found: Findings) -> Iterator[Item]:
     for name, verdicts in found.by_hypothesis.items():
-        decided = all(verdict.outcome in ("supported", "not supported") for verdict in verdicts)
+        decided = all(verdict.decided for verdict in verdicts)
         own = found.results.facts.own_tests
         planned = found.judged.questions[name] or "The author's own test"
         if late := name not in found.plan.hypotheses.rules and not (own and found.plan.verdicts):
@@ -108,10 +108,9 @@ def limitations(found: Findings) -> Iterator[str]:
     if primary.cells < _FEW_CELLS * sum(donor.available for donor in found.cohort.donors):
         yield "Most cells were not sampled, so a signal in a rare cell type may be missed."
     columns = plan.cohorts[plan.primary].covariates
-    checked = any(one.kind in ("covariates", "adjusted") for one in results.controls.values())
     yield (
         f"Confounders other than {joined(columns)} may differ between the classes."
-        if checked
+        if results.checks_covariates
         else "Age, sex, batch and other facts about the donors were not controlled for."
     )
     if any(not model.untrained for model in results.facts.models.values()):

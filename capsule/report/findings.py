@@ -42,8 +42,12 @@ class Findings:
         return {name: list(group) for name, group in groupby(verdicts, lambda verdict: verdict.id)}
 
     @property
+    def on_the_gain(self) -> list[Verdict]:
+        return [verdict for verdict in self.judged.verdicts if verdict.id in ("H1", "H1c")]
+
+    @property
     def claimed(self) -> list[str]:
         """The models that beat the baseline: by H1, and by H1c where the plan has it."""
-        deciding = [v for v in self.judged.verdicts if v.id in ("H1", "H1c")]
+        deciding = self.on_the_gain
         failed = {verdict.arm for verdict in deciding if verdict.outcome != "supported"}
         return [model for model in self.models if deciding and model not in failed]

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from capsule.choices import BASELINE
-from capsule.report.abstract import MOST_NAMED, outcome_sentence
+from capsule.report.abstract import outcome_sentence
 from capsule.report.findings import Findings
-from capsule.wording import interval, joined, number, p_equals, signed, some
+from capsule.wording import MOST_NAMED, interval, joined, number, p_equals, signed, some
 
 
 def narrative(found: Findings) -> dict[str, str]:
@@ -28,9 +28,9 @@ def _rulings(found: Findings, name: str) -> Iterator[str]:
             if verdict.outcome == "not supported":
                 unmet = [f"“{clause.rule}”" for clause in verdict.clauses if clause.met is False]
                 yield f"{verdict.arm if verdicts[1:] else 'The model'} misses {joined(unmet)}."
-            elif verdict.outcome != "supported" and len(reasons) > 1:
+            elif not verdict.decided and len(reasons) > 1:
                 yield f"{verdict.arm}: {verdict.reason}"
-        if len(reasons) == 1 and verdicts[0].outcome not in ("supported", "not supported"):
+        if len(reasons) == 1 and not verdicts[0].decided:
             yield verdicts[0].reason
 
 

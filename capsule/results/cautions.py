@@ -60,7 +60,7 @@ def _about_fragility(plan: Plan, results: Results) -> Iterator[str]:
 
 
 def _about_method(plan: Plan, results: Results) -> Iterator[str]:
-    if not any(one.kind in ("covariates", "adjusted") for one in results.controls.values()):
+    if not results.checks_covariates:
         remedy = "controls" if plan.cohorts[plan.primary].covariates else "covariates"
         yield f"No control checks age, sex or batch. The plan's '{remedy}' would add one."
     donors, null = results.primary.cases + results.primary.controls, results.permutation

@@ -9,12 +9,11 @@ from capsule.evidence.scores import Predictions
 from capsule.results.comparisons import arm_result
 from capsule.results.records import ArmResult, Comparison, ControlResult, Lead
 from capsule.stats.calibrated import calibrated_difference
-from capsule.wording import interval, joined, number
+from capsule.wording import MOST_NAMED, interval, joined, named_or_counted, number
 
 CLOSE = 0.05  # a lead no larger than this is "about as well"
 TELLING = 0.7  # a small cohort's intervals are wide, so an AUC this high counts without one
 LARGE_FALL = 0.15  # and so does a fall this large
-_MOST_NAMED = 3
 
 
 def control_results(arms: Mapping[str, Predictions], facts: Facts) -> dict[str, ControlResult]:
@@ -58,23 +57,23 @@ def control_cautions(controls: Mapping[str, ControlResult], primary: Comparison)
         named = {arm for single in singles.values() if single is not found for arm in single.rivals}
         if not found.rivals or (name == "covariates" and named >= set(found.rivals)):
             continue
-        if found.kind != "untrained" or len(twins) <= _MOST_NAMED:
+        if found.kind != "untrained" or len(twins) <= MOST_NAMED:
             theirs = _aucs([primary.arms[arm].auc for arm in found.rivals])
             yield (
                 f"{_subject(name, found, singles)} the label about as well as {_arms(found.rivals)}"
                 f", or better: AUC {number(found.auc)} ({interval(found.ci95)}) against {theirs}."
             )
-    if len(twins) > _MOST_NAMED:
+    if len(twins) > MOST_NAMED:
         yield f"For {_arms(twins)}, the untrained twin explains the label about as well, or better."
     yield from _adjusting_caution(controls, primary)
 
 
 def _arms(names: Sequence[str]) -> str:
-    return joined(names) if len(names) <= _MOST_NAMED else f"{len(names)} arms"
+    return named_or_counted(names, "arm")
 
 
 def _aucs(values: Sequence[float]) -> str:
-    if len(values) <= _MOST_NAMED:
+    if len(values) <= MOST_NAMED:
         return joined(list(map(number, values)))
     return f"between {number(min(values))} and {number(max(values))}"
 

@@ -168,6 +168,10 @@ class Results(RunFile):
     history: list[Entry]
 
     @property
+    def checks_covariates(self) -> bool:
+        return any(one.kind in ("covariates", "adjusted") for one in self.controls.values())
+
+    @property
     def marks(self) -> list[str]:
         """What every page and figure must say of the data and the weights."""
         mixed = not all(model.untrained for model in self.facts.models.values())

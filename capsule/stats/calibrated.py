@@ -3,7 +3,7 @@
 The variance has a part that shrinks as 1/n and a part, from fits that share donors, that shrinks as
 1/n². DeLong's formula counts about half of the second and a refitting jackknife about twice, so
 two parts of the one to one of the other count it once. That is an empirical rule, which
-benchmarks/calibration checks.
+benchmarks/test_calibration.py checks.
 """
 
 import math

@@ -176,7 +176,7 @@ def _deal(first: int, second: int, folds: int, seed: int) -> tuple[Ints, Ints]:
     """The inner fold of each member of the class that appears first, and of the other class.
 
     This is scikit-learn's shuffled `StratifiedKFold`, which depends on nothing else. Written out,
-    it spares seconds of imports, and no new version can change an old run's folds.
+    it spares a slow import, and no new version can change an old run's folds.
     """
     folds, random = min(folds, max(first, second)), np.random.RandomState(seed)
     dealt = [np.sort(part % folds) for part in np.split(np.arange(first + second), [first])]

@@ -31,8 +31,8 @@ def differences(stated: object, derived: object, key: str = "") -> Iterator[Diff
     """Between two values as JSON holds them."""
     if isinstance(stated, dict) and isinstance(derived, dict):
         for name in derived | stated:
-            values = (side.get(name, Absent()) for side in (stated, derived))
-            yield from differences(next(values), next(values), f"{key}.{name}".lstrip("."))
+            first, second = stated.get(name, Absent()), derived.get(name, Absent())
+            yield from differences(first, second, f"{key}.{name}".lstrip("."))
     elif isinstance(stated, list) and isinstance(derived, list):
         for index, (first, second) in enumerate(zip_longest(stated, derived, fillvalue=Absent())):
             name = str(index)

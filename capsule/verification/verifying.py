@@ -107,8 +107,7 @@ def _plan_mismatches(evidence: Evidence, manifest: Manifest) -> Iterator[str]:
     recorded += [(f"the history in {LOCK_FILE}", entry.plan_sha256) for entry in lock.history[-1:]]
     if wrong := [f"{where} has {digest:.12}…" for where, digest in recorded if digest != found]:
         yield f"{PLAN_FILE}: the SHA-256 of its content is {found:.12}…, and {wrong[0]}"
-    rules = {name: rule.version for name, rule in evidence.plan.hypotheses.rules.items()}
-    for key, stated, current in differences(lock.rules, rules):
+    for key, stated, current in differences(lock.rules, evidence.plan.hypotheses.versions):
         yield f"{LOCK_FILE}: the version of the rule {key} is {stated}; this capsule's is {current}"
     if (tests := evidence.facts.own_tests) and tests.locked and tests.files != lock.tests:
         yield f"{LOCK_FILE}: its verdict tests are not those that the run used"
