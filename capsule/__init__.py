@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 from capsule.errors import InputError, MismatchError
 
 if TYPE_CHECKING:
+    from capsule.checking import check
     from capsule.comparison import compare
     from capsule.embedding import embed
+    from capsule.fetching import fetch
     from capsule.planning import power
     from capsule.plans.locking import lock
     from capsule.representations import compare_representations
@@ -19,9 +21,11 @@ if TYPE_CHECKING:
 __all__ = [
     "InputError",
     "MismatchError",
+    "check",
     "compare",
     "compare_representations",
     "embed",
+    "fetch",
     "init",
     "lock",
     "power",
@@ -32,9 +36,11 @@ __all__ = [
 
 # Imported on first use, so that each function pays only for the libraries that it needs.
 _HOMES = {
+    "check": "checking",
     "compare": "comparison",
     "compare_representations": "representations",
     "embed": "embedding",
+    "fetch": "fetching",
     "init": "scaffold",
     "lock": "plans.locking",
     "power": "planning",

@@ -11,6 +11,7 @@ StratumKind = Literal["cell_type", "region"]
 Analysis = Literal["primary", "registered"]
 
 UNTRAINED = "untrained:"
+SUPPLIED = ("obsm:", "table:")  # how a reference to the user's own embeddings starts
 BASELINE = "baseline"
 DEFAULT_SEED = 42
 BOOTSTRAP_DRAWS = 5_000

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 import capsule
 from capsule.choices import ASSUMED_BASELINE_AUC, ASSUMED_CORRELATION, Layer, Pooling, Precision
-from capsule.errors import InputError, MismatchError
+from capsule.errors import InputError, MismatchError, Problems
 from capsule.locations import output_is_lost
 
 _BAD_INPUT, _MISMATCH, _UNEXPECTED_OUTCOME = 2, 3, 4
@@ -25,7 +25,13 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Data = Annotated[Path, Argument(help="An .h5ad file with raw counts.")]
+Data = Annotated[
+    list[Path], Argument(help="Raw counts: .h5ad, .zarr, 10x .h5 or .mtx, or folders or archives.")
+]
+PlanName = Annotated[str, Argument(help="A plan file, or a built-in plan's name.")]
+OwnCohorts = Annotated[
+    list[str] | None, Option(metavar="NAME=PATH", help="Read a cohort from here. Repeatable.")
+]
 DataFolder = Annotated[Path | None, Option(help="The folder that the plan's paths start from.")]
 OwnVerdicts = Annotated[
     Path | None, Option(metavar="FOLDER", help="Your own verdict tests. This runs their code.")
@@ -42,9 +48,10 @@ CountsPlace = Annotated[str | None, Option(help="Where the counts are: X, raw or
 
 @app.command()
 def run(
-    plan: Annotated[str | None, Argument(help="A plan file, or 'demo'.")] = None,
+    plan: Annotated[str | None, Argument(help="A plan file, or a built-in plan's name.")] = None,
     out: Annotated[Path | None, Option(help="The run folder. [default: results/NAME]")] = None,
     data: DataFolder = None,
+    cohort: OwnCohorts = None,
     device: Device = "auto",
     workers: Workers = None,
     verdicts: OwnVerdicts = None,
@@ -53,16 +60,60 @@ def run(
     """Run a study, from raw counts to verdicts and report."""
     from capsule.terminal import show_run
 
-    if plan is None:
-        _say("No plan was named, so this runs 'demo' on simulated data.")
-        _say("For a study of your own data, write a plan with 'capsule init'.")
+    own = _pairs(cohort, "--cohort")
     finished = capsule.run(
-        plan or "demo", out=out, data=data, device=device, workers=workers, verdicts=verdicts
+        plan or _usual_plan(data, own),
+        out=out,
+        data=data,
+        cohorts=own,
+        device=device,
+        workers=workers,
+        verdicts=verdicts,
     )
     show_run(finished)
     if out is None and output_is_lost():
         _say('Nothing is mounted at /out. To keep the results, add: -v "$PWD/out:/out"')
     _end(strict and not finished.as_expected)
+
+
+def _usual_plan(data: Path | None, cohorts: dict[str, list[str]]) -> str:
+    from capsule.places import Places
+    from capsule.plans.loading import load_plan
+
+    study = load_plan("pd-fm-bench")
+    if not Places(study, data, cohorts).missing(study.plan.primary):
+        _say("No plan was named, and the Fullard atlas is here, so this runs 'pd-fm-bench'.")
+        _say("For the demonstration on simulated data: capsule run demo")
+        return "pd-fm-bench"
+    _say("No plan was named, so this runs 'demo' on simulated data.")
+    _say("For the Parkinson's study (a download of about 37 GB): capsule run pd-fm-bench")
+    _say("For a study of your own data, write a plan with 'capsule init'.")
+    return "demo"
+
+
+@app.command()
+def fetch(plan: PlanName, data: DataFolder = None, cohort: OwnCohorts = None) -> None:
+    """Download and check a plan's data and weights, so that 'run' needs no network."""
+    capsule.fetch(plan, data=data, cohorts=_pairs(cohort, "--cohort"))
+    print(f"Everything that {plan} needs is here.")
+
+
+@app.command()
+def check(
+    plan: PlanName,
+    data: DataFolder = None,
+    cohort: OwnCohorts = None,
+    device: Device = "auto",
+    workers: Workers = None,
+) -> None:
+    """List every problem with a plan's inputs, and estimate its time and memory."""
+    from capsule.terminal import show_check
+
+    own = _pairs(cohort, "--cohort")
+    show_check(
+        checked := capsule.check(plan, data=data, cohorts=own, device=device, workers=workers)
+    )
+    Problems(checked.problems).raise_any()
 
 
 @app.command()
@@ -95,34 +146,50 @@ def report(folder: Annotated[Path, Argument(metavar="DIR", help="A run folder.")
 @app.command()
 def init(
     data: Data,
-    donor: Annotated[str, Option(metavar="COL", help="The obs column of donor ids.")],
-    label: Annotated[str, Option(metavar="COL", help="The obs column of diagnoses.")],
-    case: Annotated[str, Option(help="The label of cases.")],
-    control: Annotated[str, Option(help="The label of controls.")],
-    out: Annotated[Path, Option(help="The plan file to write.")],
-    cell_type: Annotated[str | None, Option(metavar="COL", help="The obs column of types.")] = None,
-    region: Annotated[str | None, Option(metavar="COL", help="The obs column of regions.")] = None,
+    donor: Annotated[str | None, Option(metavar="COL", help="The column of donor ids.")] = None,
+    label: Annotated[str | None, Option(metavar="COL", help="The column of diagnoses.")] = None,
+    case: Annotated[list[str] | None, Option(help="A label of cases. Repeatable.")] = None,
+    control: Annotated[list[str] | None, Option(help="A label of controls. Repeatable.")] = None,
+    out: Annotated[Path | None, Option(help="The plan file to write.")] = None,
+    sheet: Annotated[Path | None, Option(help="A sample sheet: CSV, TSV, Excel or SOFT.")] = None,
+    tab: Annotated[str | None, Option(help="The workbook's tab, if several could be it.")] = None,
+    cell_type: Annotated[str | None, Option(metavar="COL", help="The column of types.")] = None,
+    region: Annotated[str | None, Option(metavar="COL", help="The column of regions.")] = None,
     covariate: Annotated[
         list[str] | None, Option(metavar="COL", help="A donor fact to control for. Repeatable.")
     ] = None,
     model: Annotated[
-        list[str] | None, Option(metavar="REF", help="A preset or checkpoint folder. Repeatable.")
+        list[str] | None,
+        Option(
+            metavar="REF", help="A preset, a checkpoint folder, obsm:KEY or table:FILE. Repeatable."
+        ),
     ] = None,
     cells: Annotated[str, Option(metavar="N|all", help="Cells to sample from each donor.")] = "100",
     sample: Annotated[
-        str | None, Option(metavar="COL", help="The obs column of samples, if barcodes repeat.")
+        str | None, Option(metavar="COL", help="The column of samples, if barcodes repeat.")
     ] = None,
     genes: GeneColumn = None,
     counts: CountsPlace = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COL=VALUE", help="Use only such cells. Repeatable.")
+    ] = None,
+    min_genes: Annotated[int | None, Option(help="The fewest detected genes in a cell.")] = None,
+    max_genes: Annotated[int | None, Option(help="The most detected genes in a cell.")] = None,
+    max_mito: Annotated[
+        float | None, Option(help="The highest mitochondrial share, as 0.1.")
+    ] = None,
 ) -> None:
-    """Write a plan for your own cohort."""
+    """Write a plan for your own cohort. Without options, list the columns that could serve."""
+    limits = {"min_genes": min_genes, "max_genes": max_genes, "max_mito": max_mito}
     capsule.init(
         data,
         donor=donor,
         label=label,
-        case=case,
-        control=control,
+        case=case or (),
+        control=control or (),
         out=out,
+        sheet=sheet,
+        tab=tab,
         cell_type=cell_type,
         region=region,
         covariates=covariate or (),
@@ -131,9 +198,11 @@ def init(
         sample=sample,
         genes=genes,
         counts=counts,
+        keep=_pairs(keep, "--keep"),
+        quality={key: limit for key, limit in limits.items() if limit is not None},
     )
-    path = shlex.quote(str(out))
-    print(f"Wrote {out}. Read it, then: capsule lock {path} && capsule run {path}")
+    steps = (f"capsule {step} {shlex.quote(str(out))}" for step in ("check", "lock", "run"))
+    print(f"Wrote {out}. Read it, then: {' && '.join(steps)}")
 
 
 @app.command()
@@ -155,6 +224,7 @@ def power(
         str, Argument(metavar="PLAN|DIR", help="A plan, or a finished run's folder.")
     ],
     data: DataFolder = None,
+    cohort: OwnCohorts = None,
     cases: Annotated[int | None, Option(help="With --controls, in place of the cohort's.")] = None,
     controls: Annotated[int | None, Option(help="With --cases, in place of the cohort's.")] = None,
     baseline_auc: Annotated[
@@ -169,6 +239,7 @@ def power(
     outlooks = capsule.power(
         source,
         data=data,
+        cohorts=_pairs(cohort, "--cohort"),
         cases=cases,
         controls=controls,
         baseline_auc=baseline_auc,
@@ -226,6 +297,16 @@ def compare(
         from capsule.terminal import show_comparison
 
         show_comparison(compared)
+
+
+def _pairs(given: list[str] | None, option: str) -> dict[str, list[str]]:
+    pairs: dict[str, list[str]] = {}
+    for text in given or ():
+        name, _, value = text.partition("=")
+        if not (name and value):
+            raise InputError(f"{option} takes a name, '=' and a value, which '{text}' is not.")
+        pairs.setdefault(name, []).append(value)
+    return pairs
 
 
 def _end(unexpected: bool) -> None:

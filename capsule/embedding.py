@@ -6,11 +6,11 @@ from pathlib import Path
 import anndata
 import h5py
 import numpy as np
+import pandas as pd
 
 from capsule.choices import DEFAULT_SEED, UNTRAINED, Layer, Pooling, Precision
-from capsule.cohorts.cohort import BLOCK_CELLS
-from capsule.cohorts.counts import Counts, passes_filter
-from capsule.cohorts.sources import open_source
+from capsule.cohorts.counts import BLOCK_CELLS, Counts, passes_filter
+from capsule.cohorts.sources import LIBRARY, Data, Source, open_source
 from capsule.errors import InputError
 from capsule.features.embedder import Embedder
 from capsule.files import written_whole
@@ -20,7 +20,7 @@ from capsule.progress import note, progress
 
 
 def embed(
-    data: str | Path | anndata.AnnData,
+    data: Data,
     model: str | Path,
     *,
     out: str | Path | None = None,
@@ -40,34 +40,35 @@ def embed(
     if out is not None:
         _check_output(Path(out))
     ref = str(model)
-    with open_source(data) as source:
-        matrix = Counts(source, counts, genes)
-        opened = Model(
-            open_checkpoint(ref, seed=DEFAULT_SEED),
-            layer=layer,
-            pooling=pooling,
-            precision=precision,
-            device=device,
-            workers=workers,
-        )
-        embedder = Embedder(ref, opened, matrix)
-        kept = passes_filter(source)
-        candidates = np.flatnonzero(kept)
-        vectors, filled = np.empty((len(candidates), opened.width), np.float32), 0
-        with progress("Embedding", len(candidates)) as advance:
-            for start in range(0, len(candidates), BLOCK_CELLS):
-                rows = candidates[start : start + BLOCK_CELLS]
-                block = matrix.read(rows)
-                kept[rows] = usable = block @ embedder.known > 0
-                found = embedder(block[usable], advance)
-                vectors[filled : filled + len(found)] = found
-                filled += len(found)
+    source = open_source(data)
+    matrix = Counts(source, counts, genes)
+    opened = Model(
+        open_checkpoint(ref, seed=DEFAULT_SEED),
+        layer=layer,
+        pooling=pooling,
+        precision=precision,
+        device=device,
+        workers=workers,
+    )
+    embedder = Embedder(ref, opened, matrix)
+    kept = passes_filter(source)
+    candidates = np.flatnonzero(kept)
+    vectors, filled = np.empty((len(candidates), opened.width), np.float32), 0
+    with progress("Embedding", len(candidates)) as advance:
+        for start in range(0, len(candidates), BLOCK_CELLS):
+            rows = candidates[start : start + BLOCK_CELLS]
+            block = matrix.read(rows)
+            kept[rows] = usable = block @ embedder.known > 0
+            found = embedder(block[usable], advance)
+            vectors[filled : filled + len(found)] = found
+            filled += len(found)
     if not filled:
         raise InputError(
             f"{source.name}: no cell passes 'filter_pass' and has a count for a gene in the "
             f"vocabulary of {ref}. Check the counts and the gene names."
         )
 
+    obs = _obs_of(source)
     details = {
         "model": ref,
         "untrained": ref.startswith(UNTRAINED),
@@ -77,10 +78,10 @@ def embed(
         "pooling": opened.pooling,
         "precision": opened.precision,
         "counts_from": matrix.where,
-        "dropped_cells": source.obs.index[~kept].to_numpy(object),
+        "dropped_cells": obs.index[~kept].to_numpy(object),
     }
     uns = {"capsule": details} | ({"simulated": True} if source.simulated else {})
-    result = anndata.AnnData(vectors[:filled], obs=source.obs[kept].copy(), uns=uns)
+    result = anndata.AnnData(vectors[:filled], obs=obs[kept].copy(), uns=uns)
     note(
         f"{ref}: embedded {embedder.embedded:,} cells, took {embedder.reused:,} from the cache "
         f"(counts from {matrix.where}, {opened.pooling} pooling, {opened.precision})"
@@ -89,6 +90,8 @@ def embed(
         note(f"Summed {merged:,} gene columns into others that name the same gene")
     if matrix.unnamed_columns:
         note(f"Left out {matrix.unnamed_columns:,} gene columns that have no name")
+    if matrix.unshared_genes:
+        note(f"Left out {matrix.unshared_genes:,} genes that some of the files lack")
     if dropped := int((~kept).sum()):
         note(
             f"Left out {dropped:,} cells that fail 'filter_pass' or have no gene in the vocabulary"
@@ -96,6 +99,14 @@ def embed(
     if out is not None:
         _write(result, Path(out))
     return result
+
+
+def _obs_of(source: Source) -> pd.DataFrame:
+    """Of several libraries, also each cell's own, which joins its id where barcodes repeat."""
+    if len(source.libraries) == 1:
+        return source.obs
+    ids = next((ids for ids in source.cell_ids() if pd.Index(ids).is_unique), source.barcodes)
+    return source.obs.assign(**{LIBRARY: source.column(LIBRARY, "").array}).set_axis(ids)
 
 
 def _write(result: anndata.AnnData, out: Path) -> None:

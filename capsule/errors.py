@@ -1,6 +1,7 @@
 """The kinds of failure that are not bugs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -10,6 +11,29 @@ class InputError(Exception):
 
 class UnavailableError(InputError):
     """Weights or data that cannot be had. A study goes on without them and says so."""
+
+
+class SeveralErrors(InputError):
+    def __init__(self, problems: Sequence[str]) -> None:
+        super().__init__("\n  ".join([f"{len(problems)} problems.", *problems]))
+        self.problems = list(problems)
+
+
+class Problems(list[str]):
+    """Gathers faults in the input, so that a user can mend them all at once."""
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        """An `InputError` ends the block and nothing else."""
+        try:
+            yield
+        except InputError as error:
+            found = error.problems if isinstance(error, SeveralErrors) else [str(error)]
+            self.extend(problem for problem in found if problem not in self)
+
+    def raise_any(self) -> None:
+        if self:
+            raise SeveralErrors(self) if self[1:] else InputError(self[0])
 
 
 class DamagedError(InputError):

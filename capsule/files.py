@@ -1,15 +1,32 @@
-"""Hashing files, and writing them whole or not at all."""
+"""Hashing files, finding room for them, and writing them whole or not at all."""
 
 import hashlib
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from capsule.errors import InputError
+from capsule.wording import in_bytes
+
 
 def sha256_of(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def free_bytes(folder: Path) -> int:
+    """On the disk that holds `folder`, or will."""
+    return shutil.disk_usage(next(up for up in (folder, *folder.parents) if up.exists())).free
+
+
+def check_room(folder: Path, size: int, job: str, setting: str) -> None:
+    if size > (free := free_bytes(folder)):
+        raise InputError(
+            f"{job} needs {in_bytes(size)} in {folder}, which has {in_bytes(free)} free. Make "
+            f"room, or point {setting} at a larger disk."
+        )
 
 
 def scratch_beside(path: Path) -> Path:

@@ -1,9 +1,7 @@
-"""Opening all that a study needs, so that a fault in any of it shows before the slow work."""
+"""Opening all that a study needs, so that every fault in it shows before the slow work."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from capsule.analyses.controls import Controls, choose_controls
 from capsule.analyses.null import shuffling_groups
@@ -13,18 +11,23 @@ from capsule.cohorts.covariates import Covariate, read_covariate
 from capsule.cohorts.description import describe
 from capsule.cohorts.opening import open_cohorts
 from capsule.cohorts.samples import Samples, draw_samples
-from capsule.cohorts.selection import at_cap
+from capsule.cohorts.selection import Selection, at_cap
+from capsule.cohorts.strata import split_into_strata
+from capsule.errors import Problems
 from capsule.evidence.facts import Facts
 from capsule.evidence.manifest import InputRecord, record_input
 from capsule.features.baseline import shared_columns
-from capsule.features.foundation import ModelArm, open_model_arms
-from capsule.plans.schema import Plan
+from capsule.features.cell_means import CellMeans
+from capsule.features.foundation import ModelArm, ModelOpener
+from capsule.features.supplied import SuppliedArm
+from capsule.places import Places
+from capsule.plans.fields import Cap
 
 
 @dataclass(frozen=True)
 class Inputs:
     samples: Samples
-    models: list[ModelArm]
+    arms: list[CellMeans]  # the plan's models, in its order; the supplied ones are summarised
     twins: list[ModelArm]  # the untrained controls that are not among the plan's own models
     controls: Controls
     shuffling_groups: Ints
@@ -32,73 +35,118 @@ class Inputs:
     records: dict[str, InputRecord]
 
 
-def open_inputs(
-    plan: Plan,
-    files: ExitStack,
-    cohort_places: Sequence[Path],
-    plan_folder: Path,
-    *,
-    device: str,
-    workers: int | None,
-) -> Inputs:
-    cohorts, absent_cohorts = open_cohorts(plan, cohort_places, files)
-    primary, *external = cohorts.values()
-    for cohort in external:
-        shared_columns(primary, cohort)
-    search = [*cohort_places, plan_folder]
-    models, absent_models = open_model_arms(
-        plan.models, [primary, *external], plan.seed, search, device, workers
-    )
-    wanted = [twin for arm in models if (twin := plan.twin_of(arm.plan))]
-    twins, _ = open_model_arms(
-        [twin for twin in wanted if twin not in plan.models],
-        [primary],
-        plan.seed,
-        search,
-        device,
-        workers,
-    )
+class Opening:
+    """Goes as far as it can with each input, and keeps what stopped it in `problems`.
 
-    def screen(cohort: Cohort) -> str:
-        return cohort.screen({arm.name: arm.embedders[cohort.name].known for arm in models})
+    `failed_…` say why each could not be fetched. For a trial, `most` limits every
+    cap, and no further seed is sampled.
+    """
 
-    records = {
-        name: record_input(screen(cohort), cohort.counts.source.path)
-        for name, cohort in cohorts.items()
-    }
-    seeds = plan.sampling_seeds
-    resampled = {
-        seed: Cohort(
-            primary.name,
-            primary.counts.source,
-            primary.plan,
-            [plan.cells],
-            seed,
-            sharing=len(seeds),
+    def __init__(
+        self,
+        places: Places,
+        failed_cohorts: Mapping[str, str],
+        failed_models: Mapping[str, str],
+        *,
+        device: str,
+        workers: int | None,
+        most: Cap = "all",
+    ) -> None:
+        self.places, self.plan, self.problems = places, places.plan, Problems()
+        self._seeds = self.plan.sampling_seeds if most == "all" else []
+        self.cohorts = open_cohorts(places, self.problems, failed_cohorts, most)
+        self._check_genes()
+        self._opener = ModelOpener(
+            self.plan.seed, places.for_models, device, workers, failed_models
         )
-        for seed in seeds
-    }
-    for cohort in resampled.values():
-        screen(cohort)
-    samples = draw_samples(plan, primary, resampled, external)
-    covariates = {name: _covariates(cohort) for name, cohort in cohorts.items()}
-    controls = choose_controls(plan, covariates[primary.name], models, twins)
-    facts = Facts(
-        cohorts={name: describe(cohort, covariates[name]) for name, cohort in cohorts.items()},
-        models={arm.name: arm.facts() for arm in models},
-        controls=controls.facts,
-        strata=[stratum.facts for stratum in samples.strata],
-        resampled_cells={
-            seed: dict(zip(cells.donors, cells.cells_a_donor.tolist(), strict=True))
-            for seed, cells in samples.resampled.items()
-        },
-        absent_cohorts=absent_cohorts,
-        absent_models=absent_models,
-    )
-    groups = shuffling_groups(samples.main, plan.permutation)
-    return Inputs(samples, models, twins, controls, groups, facts, records)
+        self.arms: list[CellMeans] = []
+        for entry in self.plan.models:
+            with self.problems.noted():
+                if entry.supplied:
+                    self.arms.append(SuppliedArm(entry, places.for_models))
+                elif arm := self._opener.open(entry, self.cohorts.counts):
+                    self.arms.append(arm)
+        self.models = [arm for arm in self.arms if isinstance(arm, ModelArm)]
+        self.absent_models = self._opener.absent
+        self.main: dict[str, Selection] = {}
+        self._hashes: dict[str, str] = {}
+        self._covariates: dict[str, list[Covariate]] = {}
+        for cohort in self.cohorts.sampled.values():
+            with self.problems.noted():
+                self._hashes[cohort.name] = self._screen(cohort)
+                self.main[cohort.name] = at_cap(cohort, cohort.main_cap)
+                self._read_columns(self.main[cohort.name])
 
+    def _check_genes(self) -> None:
+        counts, primary = self.cohorts.counts, self.plan.primary
+        for name in (name for name in self.plan.external if {primary, name} <= counts.keys()):
+            with self.problems.noted():
+                shared_columns(primary, counts[primary].genes, name, counts[name].genes)
 
-def _covariates(cohort: Cohort) -> list[Covariate]:
-    cells = at_cap(cohort, cohort.main_cap).cells
-    return [read_covariate(cohort.counts.source, name, cells) for name in cohort.plan.covariates]
+    def _screen(self, cohort: Cohort) -> str:
+        return cohort.screen({arm.name: arm.embedders[cohort.name].known for arm in self.models})
+
+    def _read_columns(self, main: Selection) -> None:
+        cohort, cells = main.cohort, main.cells
+        found = self._covariates[cohort.name] = []
+        for name in cohort.plan.covariates:
+            with self.problems.noted():
+                found.append(read_covariate(cohort.source, name, cells))
+        if cohort.name == self.plan.primary:
+            with self.problems.noted():
+                self.strata = list(split_into_strata(main, self.plan.strata))
+            with self.problems.noted():
+                self._groups = shuffling_groups(main, self.plan.permutation)
+
+    def summarise_supplied(self, groups: list[list[Selection]]) -> None:
+        """Quick, and the only way to learn that a cell has no embedding."""
+        for arm in (arm for arm in self.arms if isinstance(arm, SuppliedArm)):
+            for selections in groups:
+                with self.problems.noted():
+                    arm.summarise(selections)
+
+    def inputs(self) -> Inputs:
+        """Raises every problem at once."""
+        if self.problems:
+            self.summarise_supplied([[cells] for cells in self.main.values()])
+        self.problems.raise_any()
+        plan, cohorts = self.plan, self.cohorts.sampled
+        primary, *external = self.main.values()
+        resampled = {seed: self._resampled(primary.cohort, seed) for seed in self._seeds}
+        samples = draw_samples(plan, primary, self.strata, resampled, external)
+        self.summarise_supplied(samples.by_cohort())
+        self.problems.raise_any()
+        twins = self._twins()
+        controls = choose_controls(plan, self._covariates[plan.primary], self.arms, twins)
+        facts = Facts(
+            cohorts={
+                name: describe(cohort, self._covariates[name], self.places.own.get(name))
+                for name, cohort in cohorts.items()
+            },
+            models={arm.name: arm.facts() for arm in self.arms},
+            controls=controls.facts,
+            strata=[stratum.facts for stratum in samples.strata],
+            resampled_cells={
+                seed: dict(zip(cells.donors, cells.cells_a_donor.tolist(), strict=True))
+                for seed, cells in samples.resampled.items()
+            },
+            absent_cohorts=self.cohorts.absent,
+            absent_models=self.absent_models,
+        )
+        records = {
+            name: record_input(self._hashes[name], cohort.source.paths, self.cohorts.hashes[name])
+            for name, cohort in cohorts.items()
+        }
+        return Inputs(samples, self.arms, twins, controls, self._groups, facts, records)
+
+    def _resampled(self, first: Cohort, seed: int) -> Cohort:
+        same = first.name, first.plan, first.labelled, first.counts, [first.main_cap]
+        cohort = Cohort(*same, seed, sharing=len(self._seeds))
+        self._screen(cohort)
+        return cohort
+
+    def _twins(self) -> list[ModelArm]:
+        counts = {self.plan.primary: self.cohorts.counts[self.plan.primary]}
+        wanted = (self.plan.twin_of(arm.plan) for arm in self.models)
+        unlisted = [twin for twin in wanted if twin and twin not in self.plan.models]
+        return [arm for twin in unlisted if (arm := self._opener.open(twin, counts))]

@@ -1,9 +1,8 @@
 """Where things are kept: the cache, data, results, and the files that ship with the package."""
 
+import glob
 import os
 from pathlib import Path
-
-from capsule.errors import InputError
 
 PACKAGE = Path(__file__).parent
 _CONTAINER_OUT = Path("/out")
@@ -17,6 +16,14 @@ def cache_folder() -> Path:
 def expanded(base: Path, written: str) -> Path:
     """A path as a user wrote it, which may be absolute or start with '~/'."""
     return Path(written).expanduser() if written.startswith("~/") else base / written
+
+
+def matching(base: Path, written: str) -> list[Path]:
+    """The path if it exists, or else those that fit it as a pattern such as `runs/*.h5`."""
+    if (path := expanded(base, written)).exists():
+        return [path]
+    pattern = str(expanded(Path(), written))
+    return sorted(base / found for found in glob.iglob(pattern, root_dir=base, recursive=True))  # noqa: PTH207
 
 
 def in_container() -> bool:
@@ -41,12 +48,3 @@ def results_folder() -> Path:
 def shipped(name: str) -> Path:
     """A top-level folder of the repository, which a wheel holds inside the package."""
     return PACKAGE / name if (PACKAGE / name).is_dir() else PACKAGE.parent / name
-
-
-def cohort_places(plan: Path, data: str | Path | None) -> list[Path]:
-    """The folders that a plan's relative cohort paths may start from."""
-    if data is None:
-        return [plan.parent, data_folder()]
-    if not Path(data).is_dir():
-        raise InputError(f"{data} is not a folder. Give --data the folder that holds the cohorts.")
-    return [Path(data)]

@@ -1,12 +1,11 @@
 """`capsule power`: the chance of passing H1, from a plan or from a finished run."""
 
-from contextlib import ExitStack
 from pathlib import Path
 
 from capsule.choices import ASSUMED_BASELINE_AUC, ASSUMED_CORRELATION
 from capsule.errors import InputError, UnavailableError
-from capsule.locations import cohort_places
-from capsule.plans.loading import PlanFile, load_plan
+from capsule.places import OwnFiles, Places
+from capsule.plans.loading import load_plan
 from capsule.plans.schema import FEWEST_IN_A_CLASS
 from capsule.results.outlook import outlook, thresholds_of
 from capsule.results.records import Outlook, Results
@@ -19,6 +18,7 @@ def power(
     source: str | Path,
     *,
     data: str | Path | None = None,
+    cohorts: OwnFiles | None = None,
     cases: int | None = None,
     controls: int | None = None,
     baseline_auc: float | None = None,
@@ -26,7 +26,7 @@ def power(
 ) -> dict[str, Outlook | None]:
     """For a run folder, each model's outlook. For a plan, one outlook under the key "any model"."""
     if (folder := Path(source)).is_dir() and (folder / Results.FILE).exists():
-        if (data, cases, controls, baseline_auc, correlation) != (None,) * 5:
+        if cohorts or (data, cases, controls, baseline_auc, correlation) != (None,) * 5:
             raise InputError(
                 f"{folder} is a run folder, whose own donors and noise are used. To assume others, "
                 f"name its plan: {folder / 'plan.yaml'}."
@@ -46,7 +46,7 @@ def power(
         raise InputError(f"The correlation must be from 0 to under 1, not {correlation}.")
     loaded = load_plan(source)
     if cases is None and controls is None:
-        cases, controls = _class_sizes(loaded, data)
+        cases, controls = _class_sizes(Places(loaded, data, cohorts))
     if not (
         cases
         and controls
@@ -60,21 +60,19 @@ def power(
     return {ANY_MODEL: outlook(chances, "assumed")}
 
 
-def _class_sizes(source: PlanFile, data: str | Path | None) -> tuple[int, int]:
-    """From the labels alone: no count is read."""
-    cohort = source.plan.cohorts[source.plan.primary]
-    if cohort.simulate and not cohort.exclude_donors:
+def _class_sizes(places: Places) -> tuple[int, int]:
+    """From the plan or the labels: no count is read."""
+    cohort = places.plan.cohorts[places.plan.primary]
+    if cohort.expect:
+        return cohort.expect.cases, cohort.expect.controls
+    changed = cohort.exclude_donors or cohort.keep or cohort.drop or cohort.bounds or cohort.merge
+    if cohort.simulate and not (changed or cohort.sheet):
         return cohort.simulate.cases, cohort.simulate.controls
     # Imported here, since anndata takes longer to load than all the rest takes to run.
-    from capsule.cohorts.labels import label_cells
+    from capsule.cohorts.labels import class_sizes, label_cells
     from capsule.cohorts.opening import open_named
 
-    with ExitStack() as files:
-        try:
-            atlas = open_named(
-                source.plan.primary, source.plan, cohort_places(source.path, data), files
-            )
-        except UnavailableError as error:
-            raise InputError(f"{error} Or give --cases and --controls.") from error
-        labels = label_cells(atlas, cohort).cells.groupby("donor")["label"].first()
-    return int(labels.sum()), int((labels == 0).sum())
+    try:
+        return class_sizes(label_cells(open_named(places.plan.primary, places), cohort).cells)
+    except UnavailableError as error:
+        raise InputError(f"{error} Or give --cases and --controls.") from error

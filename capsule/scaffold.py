@@ -3,25 +3,34 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from capsule.choices import UNTRAINED
+import pandas as pd
+
+from capsule.choices import SUPPLIED, UNTRAINED
+from capsule.cohorts.candidates import candidates
 from capsule.cohorts.counts import Counts
 from capsule.cohorts.covariates import read_covariate
-from capsule.cohorts.labels import label_cells
-from capsule.cohorts.sources import open_source
+from capsule.cohorts.labels import class_sizes, label_cells
+from capsule.cohorts.sample_sheet import with_sheet
+from capsule.cohorts.sources import Source, open_source
 from capsule.cohorts.usual_columns import recognise_columns
-from capsule.errors import InputError, listed
+from capsule.errors import InputError, Problems, listed
 from capsule.files import written_whole
 from capsule.models.refs import is_preset, locate
+from capsule.plans.fields import Cap, cap_order
 from capsule.plans.loading import parse
-from capsule.plans.schema import Cap, Plan, cap_order
+from capsule.plans.schema import CohortPlan, Plan
+from capsule.plans.sections import SheetPlan
 from capsule.progress import note
+from capsule.readers.names import own_part
+from capsule.results.cautions import sheet_cautions
+from capsule.wording import joined
 
 _TEMPLATE = """\
 # Settle this plan, then run `capsule lock` on it before you look at any result.
-# `capsule power` on it gives the chance of passing H1 with these donors.
+# `capsule check` tries the inputs, and `capsule power` gives the chance of passing H1.
 # Paths are relative to this file. docs/plans.md lists every key.
 name: {name}
 seed: 42
@@ -56,13 +65,15 @@ _H4 = """\
 
 
 def init(
-    data: str | Path,
+    data: str | Path | Sequence[str | Path],
     *,
-    donor: str,
-    label: str,
-    case: str,
-    control: str,
-    out: str | Path,
+    donor: str | None = None,
+    label: str | None = None,
+    case: str | Sequence[str] = (),
+    control: str | Sequence[str] = (),
+    out: str | Path | None = None,
+    sheet: str | Path | None = None,
+    tab: str | None = None,
     cell_type: str | None = None,
     region: str | None = None,
     covariates: Sequence[str] = (),
@@ -71,13 +82,32 @@ def init(
     sample: str | None = None,
     genes: str | None = None,
     counts: str | None = None,
+    keep: Mapping[str, str | Sequence[str]] | None = None,
+    quality: Mapping[str, float] | None = None,
 ) -> Path:
-    """Write a commented plan to `out`, and return that path."""
-    out, data = Path(out), Path(data)
+    """Write a commented plan to `out`, and return that path.
+
+    If a column or a label is missing or wrong, the error lists those that the data offer.
+    """
     if isinstance(models, str) or isinstance(covariates, str):
         raise InputError("'models' and 'covariates' are lists. Put a single name in brackets.")
-    columns: dict[str, str | Sequence[str] | None] = {
-        "path": _seen_from(out, data),
+    paths = [Path(one) for one in ([data] if isinstance(data, str | Path) else data)]
+    source = open_source(paths)
+    if sheet is not None:
+        used = list(filter(None, (donor, label, sample, cell_type, region, *covariates)))
+        named = SheetPlan(path=str(sheet), tab=tab)
+        source = with_sheet(source, Path(sheet), named, used, donor=donor, sample=sample)
+    needed = {"donor": donor, "label": label, "case": case, "control": control, "out": out}
+    missing = [f"--{key}" for key, value in needed.items() if not value]
+    if missing or out is None:
+        offers = candidates(source, donor, label) if missing != ["--out"] else ()
+        raise InputError("\n".join([f"'init' needs {joined(missing)} too.", *offers]))
+
+    out = Path(out)
+    joining = source.sheet and {"column": source.sheet.column, "matches": source.sheet.matches}
+    columns: dict[str, object] = {
+        "path": [_seen_from(out, path) for path in paths],
+        "sheet": sheet and {"path": _seen_from(out, Path(sheet)), "tab": tab, **(joining or {})},
         "donor": donor,
         "label": label,
         "case": case,
@@ -88,19 +118,17 @@ def init(
         "covariates": covariates,
         "genes": genes,
         "counts": counts,
+        "keep": keep,
+        "quality": quality,
     }
     refs = "".join(f"\n  - ref: {_quoted(_model_seen_from(out, ref))}" for ref in models)
 
     def render(h4: str) -> bytes:
-        lines = [
-            f"{key}: {_quoted(value) if isinstance(value, str) else _listed(value)}"
-            for key, value in columns.items()
-            if value is not None and (value or isinstance(value, str))
-        ]
+        lines = [f"{key}: {_flow(value, key)}" for key, value in columns.items() if value]
         return _TEMPLATE.format(
             name=_quoted(out.stem),
             cells=_quoted(cells),
-            cohort=_quoted(data.stem),
+            cohort=_quoted(_cohort_name(paths)),
             columns="\n".join(f"    {line}" for line in lines),
             models=refs or " []  # such as [{ref: geneformer-v2-104m}]",
             h4=h4,
@@ -108,26 +136,46 @@ def init(
 
     plan = parse(render(""), Plan, out)
     cohort = plan.cohorts[plan.primary]
-    with open_source(data) as source:
-        labelled = label_cells(source, cohort).cells
-        Counts(source, cohort.counts, cohort.genes)
-        for name in covariates:
-            read_covariate(source, name, labelled)
-        recognised = recognise_columns(source, cohort, labelled)
-    columns |= recognised
-    donors = labelled.groupby("donor")["label"].agg(["first", "size"])
-    text = render(_levels(plan.cells, int(donors["size"].median())))
+    labelled = _checked(source, cohort)
+    columns |= (recognised := recognise_columns(source, cohort, labelled))
+    typical = labelled.groupby("donor", observed=True).size().median()
+    text = render(_levels(plan.cells, int(typical)))
 
     if out.exists() and not (out.is_file() and out.read_bytes() == text):
         raise InputError(f"{out} already exists, so it was left alone. Give --out a new name.")
     with written_whole(out) as scratch:
         scratch.write_bytes(text)
-    cases = int(donors["first"].sum())
-    controls = len(donors) - cases
-    note(f"{data}: {cases} {case} and {controls} {control} donors, {len(labelled):,} cells")
+    sizes = zip(class_sizes(labelled), (cohort.case, cohort.control), strict=True)
+    classes = " and ".join(f"{size} {' or '.join(values)}" for size, values in sizes)
+    note(f"{source.name}: {classes} donors, {len(labelled):,} cells")
+    for line in sheet_cautions(source.sheet) if source.sheet else ():
+        note(f"Warning: {line}")
     for key, found in recognised.items():
         note(f"Took {listed([found] if isinstance(found, str) else found)} for '{key}', by name.")
     return out
+
+
+def _checked(source: Source, cohort: CohortPlan) -> pd.DataFrame:
+    """The labelled cells."""
+    problems = Problems()
+    with problems.noted():
+        Counts(source, cohort.counts, cohort.genes)
+    try:
+        labelled = label_cells(source, cohort).cells
+    except InputError as error:
+        offers = candidates(source, cohort.donor, cohort.label)
+        raise InputError("\n".join([str(error), *problems, *offers])) from error
+    for name in cohort.covariates:
+        with problems.noted():
+            read_covariate(source, name, labelled)
+    problems.raise_any()
+    return labelled
+
+
+def _cohort_name(paths: Sequence[Path]) -> str:
+    first = paths[0].absolute()
+    alone = len(paths) == 1 and first.exists()
+    return (own_part(first.name) if alone else "") or first.parent.name or "cohort"
 
 
 def _levels(cells: Cap, typical: int) -> str:
@@ -138,7 +186,9 @@ def _levels(cells: Cap, typical: int) -> str:
 
 def _model_seen_from(plan: Path, ref: str) -> str:
     name = ref.removeprefix(UNTRAINED)
-    if is_preset(name):
+    if ref.startswith("table:"):
+        return f"table:{_seen_from(plan, Path(ref.partition(':')[2]))}"
+    if is_preset(name) or name.startswith(SUPPLIED):
         return ref
     folder = _seen_from(plan, locate(name, [Path()]))
     return ref.removesuffix(name) + (folder if "/" in folder else f"./{folder}")
@@ -153,8 +203,15 @@ def _seen_from(plan: Path, path: Path) -> str:
     return os.path.relpath(path.resolve(), plan.parent.resolve())  # '..' crosses a symbolic link
 
 
-def _listed(values: Sequence[str]) -> str:
-    return f"[{', '.join(map(_quoted, values))}]"
+def _flow(value: object, key: str = "") -> str:
+    """YAML on one line."""
+    if isinstance(value, Mapping):
+        pairs = (f"{_quoted(k)}: {_flow(v)}" for k, v in value.items() if v is not None)
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, str) or not isinstance(value, Sequence):
+        return _quoted(value)
+    alone = len(value) == 1 and key != "covariates"
+    return _quoted(value[0]) if alone else f"[{', '.join(map(_quoted, value))}]"
 
 
 def _quoted(value: object) -> str:

@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from capsule.arrays import Bools, Floats
+from capsule.delimited import HEAD_LINES, find_header
 from capsule.errors import InputError, listed
 
+_NEEDED = {"donor", "label"}
 _LABELS = {"1": True, "case": True, "true": True, "0": False, "control": False, "false": False}
 _MOST_BYTES, _MOST_DONORS, _MOST_ARMS = 200_000_000, 100_000, 100
 
@@ -82,17 +84,16 @@ def read_score_table(path: Path) -> ScoreTable:
 
 
 def _read_rows(path: Path) -> tuple[list[str], list[Row], str]:
-    """The header is the first row that names `donor` and `label`; it also settles the delimiter."""
     if not path.is_file() or path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path} is not a file of under 200 MB. Name a CSV table of scores.")
     try:
         text = path.read_text(encoding="utf-8-sig")
-        for delimiter in ",;\t|":
+        head = text.split("\n", HEAD_LINES)[:HEAD_LINES]
+        index, header, delimiter = find_header(head, lambda name: name.casefold() in _NEEDED)
+        if _NEEDED.issubset(name.casefold() for name in header):
             reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-            rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-            for _, header in rows:
-                if {"donor", "label"} <= {name.casefold() for name in header}:
-                    return header, [row for row in rows if any(row[1])], delimiter
+            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+            return header, [row for row in rows[index + 1 :] if any(row[1])], delimiter
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{path} is not a UTF-8 text table. Save it as 'CSV UTF-8'.") from error
     raise InputError(

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from capsule.analyses.landscape import landscape
 from capsule.analyses.schedule import analyse, permute
+from capsule.downloads.cohort_files import download_missing
 from capsule.evidence import manifest
 from capsule.evidence.folder import assembled, check_destination
 from capsule.evidence.pseudonyms import pseudonymised, write_key
@@ -16,10 +17,12 @@ from capsule.evidence.scores import PRIMARY
 from capsule.evidence.whole import Evidence
 from capsule.features.arm import MainArm
 from capsule.features.baseline import Baseline
-from capsule.inputs import open_inputs
+from capsule.features.supplied import SuppliedArm
+from capsule.inputs import Opening
 from capsule.judge.clauses import Verdict
 from capsule.judge.running import as_expected, check_own_tests, judge, write_verdicts
-from capsule.locations import cohort_places, results_folder
+from capsule.locations import results_folder
+from capsule.places import OwnFiles, Places
 from capsule.plans.loading import load_plan
 from capsule.plans.locking import checked_lock
 from capsule.plans.schema import Plan
@@ -51,40 +54,45 @@ def run(
     *,
     out: str | Path | None = None,
     data: str | Path | None = None,
+    cohorts: OwnFiles | None = None,
     device: str = "auto",
     workers: int | None = None,
     verdicts: str | Path | None = None,
 ) -> Run:
     """Run a plan, a file or a built-in name, from raw counts to verdicts and report.
 
-    `verdicts` names a folder of your own verdict tests, which run only when it is given.
+    `cohorts` gives files to read in place of a cohort's `path`. `verdicts` names a folder of your
+    own verdict tests, which run only when it is given.
     """
     source = load_plan(plan)
     study, lock = source.plan, checked_lock(source)
     folder = Path(out) if out is not None else results_folder() / study.name
     destination = folder.resolve()
-    places = cohort_places(source.path, data)
+    places = Places(source, data, cohorts)
     check_destination(destination)
     pdf_engine()  # a missing library should show now, not after hours of embedding
     own = None if verdicts is None else Path(verdicts)
     own_tests = check_own_tests(source, lock, own)
     seconds: dict[str, float] = {}
 
-    with ExitStack() as files:
-        with _stage("Reading cohorts and models", seconds):
-            inputs = open_inputs(
-                study, files, places, source.path.parent, device=device, workers=workers
-            )
-        if inputs.models:
-            with _stage("Embedding", seconds):
-                for arm in inputs.models:
-                    for selections in inputs.samples.by_cohort():
-                        arm.summarise(selections)
-                for twin in inputs.twins:
-                    twin.summarise([inputs.samples.main])
-        arms: list[MainArm] = [Baseline(study.baseline), *inputs.models]
-        with _stage("Fitting", seconds):
-            analyses = analyse(study, arms, inputs.controls, inputs.samples)
+    failed = download_missing(places, [study.primary, *study.external], essential=study.primary)
+    with _stage("Reading cohorts and models", seconds):
+        opening = Opening(places, failed, {}, device=device, workers=workers)
+        inputs, models = opening.inputs(), opening.models
+    for why in inputs.facts.absent_cohorts.values():
+        note(f"The study goes on without a cohort. {why}")
+    for name, why in inputs.facts.absent_models.items():
+        note(f"{name} will not be run. {why}")
+    if models:
+        with _stage("Embedding", seconds):
+            for arm in models:
+                for selections in inputs.samples.by_cohort():
+                    arm.summarise(selections)
+            for twin in inputs.twins:
+                twin.summarise([inputs.samples.main])
+    arms: list[MainArm] = [Baseline(study.baseline), *inputs.arms]
+    with _stage("Fitting", seconds):
+        analyses = analyse(study, arms, inputs.controls, inputs.samples)
     null = None
     if study.permutation.draws != 0:
         with _stage("Permuting labels", seconds):
@@ -93,7 +101,7 @@ def run(
     main = inputs.samples.main
     seen = {
         "own_tests": own_tests,
-        "norms": {arm.name: arm.norm_quartiles(main) for arm in inputs.models},
+        "norms": {arm.name: arm.norm_quartiles(main) for arm in inputs.arms},
         "landscape": landscape(analyses[PRIMARY], arms[min(1, len(arms) - 1)].name),
     }
     evidence = Evidence(
@@ -116,7 +124,8 @@ def run(
             created=datetime.now(UTC).replace(microsecond=0),
             plan_sha256=lock.plan_sha256,
             inputs=inputs.records,
-            models={arm.name: arm.record() for arm in (*inputs.models, *inputs.twins)},
+            models={arm.name: arm.record() for arm in (*models, *inputs.twins)},
+            supplied={a.name: a.sha256() for a in inputs.arms if isinstance(a, SuppliedArm)},
             platform=manifest.describe_platform(),
             packages=manifest.package_versions(),
             seconds=seconds,

@@ -1,15 +1,17 @@
 """The tables that commands end with."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import median
 from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from capsule.wording import interval, number, p_value, percent, signed, some
+from capsule.wording import duration, in_bytes, interval, number, p_value, percent, signed, some
 
 if TYPE_CHECKING:
+    from capsule.checking import Checked
     from capsule.comparison import Compared
     from capsule.judge.clauses import Verdict
     from capsule.results.records import Outlook
@@ -42,6 +44,47 @@ def show_run(run: "Run") -> None:
     )
     _show_verdicts(run.verdicts)
     print(f"Report: {run.report}")
+
+
+def show_check(checked: "Checked") -> None:
+    cohorts = checked.cohorts.items()
+    if cohorts:
+        _show(
+            ["Cohort", "Cases", "Controls", "Cells a donor", "Files", "Counts", "Genes"],
+            (
+                (
+                    name,
+                    *(f"{count:,}" for count in (one.cases, one.controls)),
+                    _spread(list(one.cells.values())),
+                    f"{one.libraries:,}",
+                    one.counts_from,
+                    f"{one.genes:,}",
+                )
+                for name, one in cohorts
+            ),
+        )
+    coverage = [
+        (model, name, f"{known:,} ({known / one.genes:.1%})")
+        for name, one in cohorts
+        for model, known in one.known_genes.items()
+    ]
+    if coverage:
+        _show(["Model", "Cohort", "Genes in its vocabulary"], coverage)
+    for line in checked.notes:
+        print(line)
+    if found := checked.estimate:
+        stages = ", ".join(f"{name} {duration(s)}" for name, s in found.seconds.items() if s)
+        print(
+            f"\nEstimated from a short trial: {duration(sum(found.seconds.values()))} and "
+            f"{in_bytes(found.memory_bytes)} of memory, with {some(found.cells_to_embed, 'cell')} "
+            f"to embed.\n({stages})"
+        )
+    if not checked.problems:
+        print("No problem found.")
+
+
+def _spread(counts: Sequence[int]) -> str:
+    return f"{median(counts):,.0f} ({min(counts):,} to {max(counts):,})"
 
 
 def show_verification(verified: "Verification") -> None:

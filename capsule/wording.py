@@ -34,6 +34,19 @@ def some(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def in_bytes(size: float) -> str:
+    unit, scale = next(
+        (pair for pair in (("GB", 1e9), ("MB", 1e6)) if size >= pair[1]), ("kB", 1e3)
+    )
+    return f"{size / scale:,.{int(size < 100 * scale)}f} {unit}"
+
+
+def duration(seconds: float) -> str:
+    units = (("days", 86_400), ("h", 3_600), ("min", 60))
+    unit, scale = next((pair for pair in units if seconds >= 2 * pair[1]), ("s", 1))
+    return f"{max(1, seconds / scale):,.0f} {unit}"
+
+
 def joined(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 

@@ -36,13 +36,16 @@ def donors(cases, controls, features, seed=0, effect=1.0):
 @contextmanager
 def opened(data, caps=("all",), seed=42, name="atlas", vocabularies=None, **columns):
     from capsule.cohorts.cohort import Cohort
+    from capsule.cohorts.counts import Counts
+    from capsule.cohorts.labels import label_cells
     from capsule.cohorts.sources import open_source
     from capsule.plans.schema import CohortPlan
 
-    with open_source(data) as source:
-        cohort = Cohort(name, source, CohortPlan(path="x", **COLUMNS | columns), caps, seed)
-        cohort.sha256 = cohort.screen(vocabularies or {})
-        yield cohort
+    source, plan = open_source(data), CohortPlan(path="x", **COLUMNS | columns)
+    labelled, counts = label_cells(source, plan), Counts(source, plan.counts, plan.genes)
+    cohort = Cohort(name, plan, labelled, counts, caps, seed)
+    cohort.sha256 = cohort.screen(vocabularies or {})
+    yield cohort
 
 
 def lively_tensors(sizes, spread=0.15):

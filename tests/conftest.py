@@ -1,10 +1,18 @@
 import os
+import shlex
+import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from tests.builders import small_atlas, write_checkpoint
+from capsule.cli import main
+from capsule.files import sha256_of
+from capsule.models import hub
+from capsule.models.dictionaries import published_paths
+from tests.builders import SIZES, small_atlas, write_checkpoint
+from tests.servers import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -12,9 +20,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
-    """Every test gets an empty cache, and none can reach the real Hub."""
+    """Every test gets an empty cache, and none can reach the real Hub or a real atlas."""
     monkeypatch.setenv("CAPSULE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:9")
+    monkeypatch.setenv("CAPSULE_MIRROR", "http://127.0.0.1:9")
+    monkeypatch.setattr("capsule.downloads.transfer.PAUSES", (0, 0, 0))
     return tmp_path / "cache"
 
 
@@ -46,3 +56,32 @@ def atlas(_atlas):
 @pytest.fixture
 def checkpoint(tmp_path):
     return write_checkpoint(tmp_path / "Geneformer")
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs a command line in `tmp_path`, and returns its exit status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["capsule", *shlex.split(line)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def hub_replica(checkpoint, monkeypatch):
+    """Serves `checkpoint` on loopback as the Hub's V2-104M. Yields the requests."""
+    root = checkpoint.parent
+    preset = replace(hub.PRESETS["geneformer-v2-104m"], architecture=SIZES)
+    monkeypatch.setitem(hub.PRESETS, "geneformer-v2-104m", preset)
+    monkeypatch.setitem(hub.SHA256, preset.folder, sha256_of(checkpoint / "model.safetensors"))
+    for path in published_paths("V2"):
+        monkeypatch.setitem(hub.SHA256, Path(path).name, sha256_of(root / path))
+    with serving(root, f"/{hub.REPOSITORY}/resolve/{hub.REVISION}/") as server:
+        server.extra_headers["X-Repo-Commit"] = hub.REVISION
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        yield server.requests

@@ -1,8 +1,5 @@
 import json
 import pickle
-import threading
-from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -96,60 +93,23 @@ def test_a_mistyped_preset_lists_the_real_ones():
     assert "untrained:geneformer-toy" in refusal("geneformer-toy")
 
 
-@pytest.fixture
-def replica(checkpoint, monkeypatch):
-    """Serves `checkpoint` on loopback as the Hub's V2-104M. Yields the paths requested."""
-    root, requests = checkpoint.parent, []
-    prefix = f"/{hub.REPOSITORY}/resolve/{hub.REVISION}/"
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            requests.append(self.path)
-            path = root / self.path.removeprefix(prefix)
-            found = self.path.startswith(prefix) and path.is_file()
-            body = path.read_bytes() if found else b""
-            self.send_response(200 if found else 404)
-            self.send_header("Content-Length", str(len(body)))
-            self.send_header("X-Repo-Commit", hub.REVISION)
-            self.send_header("ETag", f'"{len(body):040}"')
-            self.end_headers()
-            return body
-
-        def do_GET(self):
-            self.wfile.write(self.do_HEAD())
-
-        def log_message(self, *_):
-            pass
-
-    preset = replace(hub.PRESETS["geneformer-v2-104m"], architecture=SIZES)
-    monkeypatch.setitem(hub.PRESETS, "geneformer-v2-104m", preset)
-    monkeypatch.setitem(hub.SHA256, preset.folder, sha256_of(checkpoint / "model.safetensors"))
-    for path in published_paths("V2"):
-        monkeypatch.setitem(hub.SHA256, Path(path).name, sha256_of(root / path))
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        yield requests
-        server.shutdown()
-
-
-def test_a_preset_downloads_once_at_its_pinned_revision(checkpoint, replica):
+def test_a_preset_downloads_once_at_its_pinned_revision(checkpoint, hub_replica):
     open_checkpoint("untrained:geneformer-v2-104m", seed=0)
-    assert not any("safetensors" in path for path in replica)
+    assert not any("safetensors" in path for path in hub_replica)
     fetched = open_checkpoint("geneformer-v2-104m", seed=0)
     assert fetched.identity == open_checkpoint(str(checkpoint), seed=0).identity
-    replica.clear()
+    hub_replica.clear()
     open_checkpoint("geneformer-v2-104m", seed=0)
-    assert replica == []
+    assert hub_replica == []
 
 
-def test_a_download_with_the_wrong_hash_is_refused(checkpoint, replica):
+def test_a_download_with_the_wrong_hash_is_refused(checkpoint, hub_replica):
     path = checkpoint / "model.safetensors"
     path.write_bytes(path.read_bytes()[:-1] + b"\x01")
     assert "model.safetensors is not the file published" in refusal("geneformer-v2-104m")
 
 
-def test_weights_that_cannot_be_downloaded_can_be_staged(checkpoint, replica, cache):
+def test_weights_that_cannot_be_downloaded_can_be_staged(checkpoint, hub_replica, cache):
     hidden = (checkpoint / "model.safetensors").rename(checkpoint / "hidden")
     with pytest.raises(UnavailableError, match=f"hf download .* --revision {hub.REVISION}"):
         open_checkpoint("geneformer-v2-104m", seed=0)

@@ -5,11 +5,13 @@ import pytest
 from scipy.sparse import csc_matrix, csr_matrix
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+from capsule.cohorts.counts import Counts
+from capsule.cohorts.selection import at_cap
 from capsule.cohorts.simulation import best_possible_auc
-from capsule.cohorts.sources import Source
 from capsule.errors import InputError
 from capsule.genes import ensembl_id
 from capsule.plans.schema import Simulation
+from capsule.readers.vectors import FileVector
 from capsule.stats.roc import auc
 from tests.builders import opened, small_atlas
 
@@ -32,7 +34,9 @@ def untidy(counts):
 @pytest.mark.parametrize("store", [np.asarray, csr_matrix, csc_matrix, untidy])
 @pytest.mark.parametrize("dtype", [np.uint16, np.int64, np.float32])
 def test_storage_and_order_leave_no_trace(atlas, tmp_path, store, dtype, monkeypatch):
-    monkeypatch.setattr("capsule.cohorts.sources._VALUES_A_READ", 9_000)
+    monkeypatch.setattr("capsule.readers.matrices._DENSE_VALUES_A_READ", 9_000)
+    monkeypatch.setattr("capsule.readers.compressed._ENTRIES_A_READ", 9_000)
+    monkeypatch.setattr("capsule.readers.row_store._ENTRIES_A_BUCKET", 9_000)
     barcodes, counts, sha256 = sample_of(atlas)
     np.testing.assert_array_equal(counts, atlas[barcodes].X.toarray())
     random = np.random.default_rng(0)
@@ -72,9 +76,12 @@ def test_only_sampled_rows_of_one_matrix_are_read(atlas, tmp_path, monkeypatch):
         return found
 
     monkeypatch.setattr(h5py.Dataset, "__getitem__", counting)
-    monkeypatch.setattr("capsule.cohorts.counts._PROBED_CELLS", 1)
+    monkeypatch.setattr("capsule.readers.compressed._VALUES_A_PROBE", 4)
+    take, taken = FileVector.take, []
+    monkeypatch.setattr(FileVector, "take", lambda *a: taken.append(take(*a)) or taken[-1])
     _, counts, _ = sample_of(tmp_path / "atlas.h5ad", 3)
-    assert values["/X/data"] == np.count_nonzero(counts) + atlas.X[[0]].nnz
+    assert values["/X/data"] == 16 * 4
+    assert sum(map(len, taken)) == 2 * np.count_nonzero(counts)
     assert not [name for name in values if "unused" in name]
 
 
@@ -136,7 +143,7 @@ def test_unusable_cells_and_donors_are_left_out_and_counted(atlas):
             ("no counts", donors[5]): 30,
         }
         assert cohort.donors == donors[1:5] + donors[6:]
-        assert list(cohort.cells_a_donor("all")[:5]) == [28, 30, 29, 29, 30]
+        assert list(at_cap(cohort, "all").cells_a_donor[:5]) == [28, 30, 29, 29, 30]
 
 
 def test_other_caps_never_change_the_main_sample(atlas):
@@ -146,7 +153,7 @@ def test_other_caps_never_change_the_main_sample(atlas):
     with opened(atlas, [10]) as alone, opened(atlas, [10, 1, 30]) as among:
         barcodes = [list(c.cells["barcode"][c.within(10)]) for c in (alone, among)]
         assert barcodes[0] == barcodes[1]
-        assert list(among.cells_a_donor(1)) == [1] * 13
+        assert list(at_cap(among, 1).cells_a_donor) == [1] * 13
 
 
 @pytest.mark.parametrize("fault", ["subset", "binary", "empty"])
@@ -240,7 +247,7 @@ def test_a_cut_file_is_refused(atlas, tmp_path, kept):
 
 def test_a_small_sample_is_read_once_for_all_passes(atlas, monkeypatch):
     with opened(atlas) as cohort:
-        monkeypatch.delattr(Source, "read")
+        monkeypatch.delattr(Counts, "read")
         assert sum(block.shape[0] for _, block in cohort.read(cohort.within("all"))) == 390
 
 

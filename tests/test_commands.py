@@ -9,7 +9,6 @@ import anndata
 import pytest
 
 import capsule
-from capsule.cli import main
 from capsule.evidence.manifest import hash_files
 from capsule.plans.loading import load_plan
 from tests import builders
@@ -17,20 +16,6 @@ from tests.builders import pages_of, write_plan
 
 ROOT = Path(__file__).parents[1]
 COLUMNS = "--donor donor --label disease --case case --control control"
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Runs a command line in `tmp_path`, and returns its exit status and all that it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["capsule", *line.split()])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, "".join(capsys.readouterr())
-
-    return run
 
 
 def test_init_lock_run_and_bad_input_after(command, atlas, checkpoint, tmp_path):

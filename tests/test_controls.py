@@ -84,7 +84,7 @@ def test_adjusting_removes_a_batch_effect_and_keeps_a_real_one(disease, low, hig
 
 def covariate(values, name="age", donors=None):
     cells = pd.DataFrame({"row": range(len(values)), "donor": donors or range(len(values))})
-    return read_covariate(Source("atlas", pd.DataFrame({name: values}), {}, False), name, cells)
+    return read_covariate(Source("atlas", pd.DataFrame({name: values})), name, cells)
 
 
 @pytest.mark.parametrize(

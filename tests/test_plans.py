@@ -6,6 +6,7 @@ import pytest
 import capsule
 from capsule import InputError
 from capsule.plans import schema
+from capsule.plans.hypotheses import H1
 from capsule.plans.loading import BUILTIN, load_plan
 from capsule.plans.locking import checked_lock
 from tests.builders import COLUMNS
@@ -34,7 +35,7 @@ def path(tmp_path):
 
 def test_values_stay_as_typed(path):
     plan = load_plan(path).plan
-    assert (plan.cohorts["main"].case, plan.cohorts["main"].control) == ("yes", "007")
+    assert (plan.cohorts["main"].case, plan.cohorts["main"].control) == (["yes"], ["007"])
     assert (plan.hypotheses.h1.min_auc, plan.levels) == (0.75, [10, "all"])
 
 
@@ -115,7 +116,7 @@ def test_a_changed_plan_is_refused_until_amended(path):
 
 def test_a_new_version_of_a_rule_breaks_the_lock(path, monkeypatch):
     capsule.lock(path)
-    monkeypatch.setattr(schema.H1, "version", 3)
+    monkeypatch.setattr(H1, "version", 3)
     with pytest.raises(InputError, match=r"version 2 of the rule H1.*--amend"):
         checked_lock(load_plan(path))
 
@@ -141,7 +142,7 @@ def test_init_writes_a_plan_that_works_from_its_own_folder(
     models = ["untrained:Geneformer/Geneformer-V2-104M", "geneformer-v1-10m"]
     plan = load_plan(capsule.init("atlas.h5ad", models=models, covariates=["age"], **options)).plan
     cohort = plan.cohorts["atlas"]
-    assert (cohort.path, cohort.case, cohort.covariates) == ("../atlas.h5ad", "PD: #1", ["age"])
+    assert (cohort.path, cohort.case, cohort.covariates) == (["../atlas.h5ad"], ["PD: #1"], ["age"])
     assert [m.ref for m in plan.models] == ["untrained:../Geneformer/Geneformer-V2-104M", models[1]]
     assert plan.levels == [7, 15, 100]  # a typical donor has 30 cells
     with pytest.raises(InputError, match="already exists"):

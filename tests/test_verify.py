@@ -194,7 +194,7 @@ def test_other_published_values_would_reach_other_outcomes(tmp_path, monkeypatch
         values, r"absent_cohorts: .*", "absent_cohorts: []\nsubtype_ari: {geneformer-v2-104m: 0.4}"
     )
     tuned = "{auc: 0.8, from_random_weights: 0.7}, adams: {auc: 0.8, from_random_weights: 0.71}"
-    edit(values, r"absent_cells: .*", f"absent_cells: []\nfine_tuned: {{wang: {tuned}}}")
+    edit(values, r"^elsewhere:", f"fine_tuned: {{wang: {tuned}}}\nelsewhere:")
     monkeypatch.setattr("capsule.judge.running.PACKAGE", copy)
     assert "H2 supported, H3 not supported" in mismatches("published")
 

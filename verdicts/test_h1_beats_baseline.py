@@ -8,7 +8,7 @@ import pytest
 
 from capsule.judge.clauses import clause
 from capsule.judge.trial import Trial
-from capsule.plans.schema import H1
+from capsule.plans.hypotheses import H1
 from capsule.published.quoted import QuotedComparison
 from capsule.results.records import Comparison
 

@@ -4,16 +4,15 @@ import pytest
 
 from capsule.judge.clauses import clause
 from capsule.judge.trial import Trial
-from capsule.published.quoted import H2, Quoted
+from capsule.plans.hypotheses import H2
+from capsule.published.quoted import Quoted
 
 
 @pytest.mark.rule("H2")
 def test_h2_clusters_recover_the_subtype(trial: Trial, rule: H2) -> None:
     """The model's clusters recover a subtype."""
-    results = trial.results
-    assert isinstance(results, Quoted)
-    if rule.cells in results.absent_cells:
-        trial.not_testable(f"The available cohorts hold no {rule.cells} nuclei.")
-    if (model := trial.model()) not in results.subtype_ari:
+    trial.needs(rule.cohort, "the cohort with the subtype's cells")
+    model, results = trial.model(), trial.results
+    if not isinstance(results, Quoted) or model not in results.subtype_ari:
         trial.not_run("The cells were not clustered.")
     trial.decide(clause("Adjusted Rand index", results.subtype_ari[model], "≥", rule.min_ari))

@@ -8,7 +8,7 @@ import pytest
 from capsule.choices import BASELINE
 from capsule.judge.clauses import clause
 from capsule.judge.trial import Trial
-from capsule.plans.schema import H4
+from capsule.plans.hypotheses import H4
 from capsule.wording import joined
 
 

@@ -4,14 +4,15 @@ import pytest
 
 from capsule.judge.clauses import clause
 from capsule.judge.trial import Trial
-from capsule.plans.schema import H5
+from capsule.plans.hypotheses import H5
 
 
 @pytest.mark.rule("H5")
 def test_h5_classifier_transfers(trial: Trial, rule: H5) -> None:
     """The model's classifier transfers to external cohorts."""
-    evaluated = trial.results.transfer
-    missing = [cohort for cohort in trial.plan.external if cohort not in evaluated]
+    cohorts, transfer = trial.plan.deciding_h5, trial.results.transfer
+    evaluated = {cohort: transfer[cohort] for cohort in cohorts if cohort in transfer}
+    missing = [cohort for cohort in cohorts if cohort not in evaluated]
     if not evaluated:
         trial.not_testable(
             f"No data for {', '.join(missing)}." if missing else "The plan has no external cohort."

@@ -19,7 +19,7 @@ def shuffling_groups(cells: Selection, plan: PermutationPlan) -> Ints:
     """A number for each donor. Labels move only between donors with the same one."""
     if plan.within is None:
         return np.zeros(len(cells.donors), int)
-    source = cells.cohort.counts.source
+    source = cells.cohort.source
     source.column(plan.within, "permutation.within")
     return np.asarray(pd.factorize(usual_group(source, plan.within, cells.cells))[0])
 

@@ -8,16 +8,18 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from capsule.arrays import Bools, Ints
+from capsule.arrays import Bools, Floats, Ints
 from capsule.cohorts.counts import Counts
-from capsule.cohorts.labels import check_class_sizes, label_cells
-from capsule.cohorts.sampling import sample_cells
-from capsule.cohorts.sources import Source
-from capsule.plans.schema import Cap, CohortPlan, cap_order
+from capsule.cohorts.labels import Labelled, check_class_sizes
+from capsule.cohorts.quality import sample_passing
+from capsule.cohorts.sampled_counts import KEPT_BYTES, SampledCounts
+from capsule.errors import InputError, listed
+from capsule.plans.fields import Cap, cap_order
+from capsule.plans.schema import CohortPlan
 from capsule.progress import progress
 
-BLOCK_CELLS = 4_096
-_KEPT_BYTES = 1 << 30  # a sample under this size is read once, however many passes use it
+# On a whole transcriptome, a barcode with so few counts is a droplet that held no cell.
+_WHOLE_TRANSCRIPTOME, _DROPLET_COUNTS, _FEWEST_DROPLETS = 10_000, 30, 5
 
 
 class Cohort:
@@ -30,23 +32,25 @@ class Cohort:
     def __init__(
         self,
         name: str,
-        source: Source,
         plan: CohortPlan,
+        labelled: Labelled,
+        counts: Counts,
         caps: Sequence[Cap],
         seed: int,
         *,
         sharing: int = 1,
     ) -> None:
-        self.name, self.plan, self._kept_bytes = name, plan, _KEPT_BYTES // sharing
-        self.main_cap = caps[0]
-        self.caps = sorted(set(caps), key=cap_order)
-        labelled = label_cells(source, plan)
-        self.excluded = labelled.excluded
+        self.name, self.plan, self.labelled, self.counts = name, plan, labelled, counts
+        self.source, self.genes = counts.source, counts.genes
+        self.main_cap, self.caps = caps[0], sorted(set(caps), key=cap_order)
+        self._kept_bytes = KEPT_BYTES // sharing
+        self.excluded = labelled.excluded.copy()
         self.available = labelled.cells["donor"].value_counts()
-        self.counts = Counts(source, plan.counts, plan.genes)
-        self.genes = self.counts.genes
-        self.cells = sample_cells(labelled.cells, self.caps[-1], seed)
-        self._blocks: dict[int, csr_array] = {}
+        self.cells, failed = sample_passing(
+            labelled.cells, self.caps[-1], seed, counts, plan.quality
+        )
+        self._count(failed, failed["fault"])
+        check_class_sizes(self.cells, self.source.name, plan)
         self._keep(np.ones(len(self.cells), bool))
 
     def screen(self, vocabularies: Mapping[str, Bools]) -> str:
@@ -54,29 +58,56 @@ class Cohort:
 
         `vocabularies` marks, for each model, the genes that it knows.
         """
-        identities = self.cells[["donor", "label", "sample", "barcode"]].to_numpy().tolist()
-        digest = hashlib.sha256(json.dumps([self.genes.names, identities]).encode())
-        faults = pd.Series("", self.cells.index)
-        with progress(f"Reading {self.name}", len(self.cells)) as advance:
-            for positions, block in self.read(np.arange(len(self.cells))):
-                for part in (
-                    block.indptr.astype("<i8"),
-                    block.indices.astype("<i4", copy=False),
-                    block.data,
-                ):
+        rows = self.cells["row"].to_numpy()
+        self._sampled = SampledCounts(self.name, self.counts, rows, self._kept_bytes)
+        identities = self.cells[["donor", "label", "sample", "barcode"]]
+        digest = hashlib.sha256(json.dumps(self.genes.names).encode())
+        faults, totals = np.full(len(rows), "", dtype=object), np.zeros(len(rows))
+        with progress(f"Reading {self.name}", len(rows)) as advance:
+            for positions, block in self.read(np.arange(len(rows))):
+                digest.update(json.dumps(identities.iloc[positions].to_numpy().tolist()).encode())
+                for part in (block.indptr, block.indices, block.data):
                     digest.update(part.data)
                 for model, known in vocabularies.items():
                     faults[positions[block @ known == 0]] = f"no gene in the vocabulary of {model}"
-                faults[positions[np.diff(block.indptr) == 0]] = "no counts"
+                totals[positions] = block.sum(axis=1)
                 advance(len(positions))
+        self._check_not_droplets(totals)
+        faults[totals == 0] = "no counts"
+        donors = self.cells["donor"]
+        in_main = (self.cells["rank"] < cap_order(self.main_cap)).to_numpy()
+        if least := self.plan.quality and self.plan.quality.min_cells:
+            enough = donors[(faults == "") & in_main].value_counts().loc[lambda n: n >= least]
+            faults[(faults == "") & ~donors.isin(enough.index)] = f"donor has under {least} cells"
         usable = np.asarray(faults == "")
-        in_main = self.cells["rank"] < cap_order(self.main_cap)
-        faults[~usable & ~in_main] += " (in a larger sample for H4)"
-        self.excluded.update(zip(faults[~usable], self.cells["donor"][~usable], strict=True))
+        self._count(self.cells[~usable], faults[~usable])
         main = self.cells[usable & in_main]
-        check_class_sizes(main, self.counts.source.name, self.plan)
-        self._keep(usable & self.cells["donor"].isin(main["donor"]).to_numpy())
+        check_class_sizes(main, self.source.name, self.plan)
+        self._keep(usable & donors.isin(main["donor"]).to_numpy())
         return digest.hexdigest()
+
+    def _count(self, cells: pd.DataFrame, faults: Sequence[str] | np.ndarray) -> None:
+        beyond = cells["rank"] >= cap_order(self.main_cap)
+        self.excluded.update(
+            (fault + " (in a larger sample for H4)" * later, donor)
+            for fault, later, donor in zip(faults, beyond, cells["donor"], strict=True)
+        )
+
+    def _check_not_droplets(self, totals: Floats) -> None:
+        limits = self.plan.quality
+        if len(self.genes.names) < _WHOLE_TRANSCRIPTOME or (
+            limits and (limits.min_genes or limits.min_counts)
+        ):
+            return
+        empty = pd.Series(totals < _DROPLET_COUNTS).groupby(self.cells["donor"])
+        counted = pd.Series(totals > 0).groupby(self.cells["donor"]).any()
+        mostly = (empty.mean() > 0.5) & (empty.sum() >= _FEWEST_DROPLETS) & counted
+        if mostly.any():
+            raise InputError(
+                f"{self.source.name}: most sampled cells of {listed(mostly.index[mostly], 3)} have "
+                f"under {_DROPLET_COUNTS} counts, as the empty droplets of a raw matrix do. Name "
+                "the filtered matrix, or give the cohort a limit: 'quality: {min_genes: 200}'."
+            )
 
     def _keep(self, usable: Bools) -> None:
         cells = self.cells[usable]
@@ -93,20 +124,6 @@ class Cohort:
         """The positions in `cells` of the sample at this cap."""
         return self._usable[self._ranks < cap_order(cap)]
 
-    def cells_a_donor(self, cap: Cap) -> Ints:
-        return np.bincount(self.donor_of[self.within(cap)], minlength=len(self.donors))
-
     def read(self, positions: Ints) -> Iterator[tuple[Ints, csr_array]]:
         """Yield the rising `positions` in runs, each with its counts, which must not be changed."""
-        numbers, starts = np.unique(positions // BLOCK_CELLS, return_index=True)
-        for number, run in zip(numbers.tolist(), np.split(positions, starts[1:]), strict=False):
-            block = self._block(number)
-            yield run, block if len(run) == block.shape[0] else block[run % BLOCK_CELLS]
-
-    def _block(self, number: int) -> csr_array:
-        if number not in self._blocks:
-            while sum(2 * block.data.nbytes for block in self._blocks.values()) > self._kept_bytes:
-                self._blocks.popitem()  # the newest: passes restart at the oldest
-            rows = self.cells["row"].to_numpy()[number * BLOCK_CELLS :][:BLOCK_CELLS]
-            self._blocks[number] = self.counts.read(rows)
-        return self._blocks[number]
+        return self._sampled.read(positions)

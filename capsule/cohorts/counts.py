@@ -1,107 +1,173 @@
-"""Finding the raw counts in a source, and giving them one column a gene."""
+"""Finding the raw counts in each library, and giving them one column a gene."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import csr_array
 
 from capsule.arrays import Bools, Floats, Ints
+from capsule.cohorts.gene_columns import GeneColumns, gene_columns, shared_genes
 from capsule.cohorts.sources import Source
-from capsule.cohorts.text import as_text
-from capsule.errors import InputError, listed
-from capsule.genes import Genes, ensembl_id
+from capsule.cohorts.text import regrouped
+from capsule.errors import InputError, Problems, listed
+from capsule.genes import Genes
+from capsule.readers.library import Library, readable
+from capsule.readers.matrices import Matrix
 
-_ID_COLUMNS = ("ensembl_id", "gene_ids", "gene_id", "feature_id")
-_SYMBOL_COLUMNS = ("feature_name", "gene_symbol", "gene_symbols", "gene_name", "symbol")
-_PROBED_CELLS = 64
+BLOCK_CELLS = 4_096
+_THREADS = 8  # also on fewer cores, since a disk answers several requests at once
+
+
+@dataclass(frozen=True)
+class _Part:
+    library: Library
+    where: str
+    own: GeneColumns
+    gene_of_column: Ints  # among the cohort's genes
+
+    def ready(self) -> Matrix:
+        with readable(self.library.origin):
+            return self.library.matrices[self.where][0].ready()
+
+    def read(self, rows: Ints, genes: Genes) -> csr_array:
+        with readable(self.library.origin):
+            stored = self.ready().read(rows)
+        self._check(stored, rows)
+        columns = self.gene_of_column.take(stored.indices)
+        values = stored.data.astype(np.float32, copy=False)
+        if (self.gene_of_column < 0).any():
+            values[columns < 0] = 0
+            columns.clip(min=0, out=columns)
+        counts = csr_array((values, columns, stored.indptr), (len(rows), len(genes.names)))
+        if not values.all():
+            counts.eliminate_zeros()
+        if not counts.has_canonical_format:
+            counts = counts.tocsc().tocsr()  # faster than sort_indices
+            counts.sum_duplicates()
+        return counts
+
+    def _check(self, stored: csr_array, rows: Ints) -> None:
+        if _are_counts(stored.data):
+            return
+        values = stored.data
+        entry = int((~np.isfinite(values) | (values < 0) | (values != np.rint(values))).argmax())
+        row = rows[np.searchsorted(stored.indptr, entry, "right") - 1]
+        gene = self.own.gene_of_column[stored.indices[entry]]
+        raise InputError(
+            f"{self.library.origin}: {self.where} holds {values[entry]:g} for the cell "
+            f"'{self.library.obs.index[row]}' and the gene "
+            f"'{self.own.genes.names[gene] if gene >= 0 else ''}', which is not a count. "
+            "Supply raw counts: whole numbers, none negative or missing."
+        )
 
 
 class Counts:
-    """Raw counts as float32 CSR. Storage and the order of the file's columns leave no trace."""
+    """Raw counts as float32 CSR. Format, storage and the order of columns leave no trace."""
 
     def __init__(self, source: Source, where: str | None = None, genes: str | None = None) -> None:
         if source.obs.shape[0] == 0:
             raise InputError(f"{source.name} holds no cells. Name a file that does.")
         self.source = source
-        self.where = _find_counts(source, where)
-        var = source.matrices[self.where][1]
-        names, symbols = _name_genes(var, genes, source.name)
-        is_gene = _is_gene(var)
-        columns = np.flatnonzero(is_gene & (names != ""))
-        if not len(columns):
-            raise InputError(
-                f"{source.name} names no genes in the index of var. Set 'genes' to the column "
-                f"that does, one of: {listed(var.columns)}."
-            )
-        unique, first, target = np.unique(names[columns], return_index=True, return_inverse=True)
-        self.genes = Genes(unique.tolist(), symbols[columns][first].tolist())
-        self.merged_columns = len(columns) - len(unique)
-        self.unnamed_columns = int(is_gene.sum()) - len(columns)
-        self._column_names = names
-        self._gene_of_column = np.full(len(var), -1, np.int32)
-        self._gene_of_column[columns] = target
+        found: dict[int, tuple[str, int]] = {}
+        lists: dict[int, GeneColumns] = {}  # by the identity of `var`, which libraries share
+        problems = Problems()
+        for number, library in enumerate(source.libraries):
+            if len(library.obs):
+                with problems.noted():
+                    var = library.matrices[place := _find_counts(library, where)][1]
+                    if id(var) not in lists:
+                        lists[id(var)] = gene_columns(var, genes, library.origin)
+                    found[number] = place, id(var)
+        problems.raise_any()
+        self.genes, maps = shared_genes(list(lists.values()))
+        mapped = dict(zip(lists, maps, strict=True))
+        self._parts = {
+            number: _Part(source.libraries[number], place, lists[key], mapped[key])
+            for number, (place, key) in found.items()
+        }
+        self.where = " and ".join(sorted({place for place, _ in found.values()}))
+        self.merged_columns = max(one.merged for one in lists.values())
+        self.unnamed_columns = max(one.unnamed for one in lists.values())
+        longest = max(len(one.genes.names) for one in lists.values())
+        self.unshared_genes = longest - len(self.genes.names)
+
+    def prepare(self) -> None:
+        """Do now any slow work that a format needs before its first row is read."""
+        for part in self._parts.values():
+            part.ready()
 
     def read(self, rows: Ints) -> csr_array:
         """The given rows, in the given order."""
-        order = np.argsort(rows)
-        stored = self.source.read(self.where, rows[order])
-        if (wrong := _not_counts(stored.data)).any():
-            entry = int(wrong.argmax())
-            row = rows[order][np.searchsorted(stored.indptr, entry, "right") - 1]
-            raise InputError(
-                f"{self.source.name}: {self.where} holds {stored.data[entry]:g} for the cell "
-                f"'{self.source.obs.index[row]}' and the gene "
-                f"'{self._column_names[stored.indices[entry]]}', which is not a count. "
-                "Supply raw counts: whole numbers, none negative or missing."
-            )
-        stored = stored[np.argsort(order)]
-        genes = self._gene_of_column.take(stored.indices)
-        values = stored.data.astype(np.float32, copy=False)
-        values[genes < 0] = 0
-        counts = csr_array(
-            (values, genes.clip(min=0, out=genes), stored.indptr),
-            (len(rows), len(self.genes.names)),
-        )
-        counts.eliminate_zeros()
-        if not counts.has_sorted_indices:
-            counts = counts.tocsc().tocsr()  # faster than sort_indices
-        counts.sum_duplicates()
-        return counts
+        values, columns = [np.zeros(0, np.float32)], [np.zeros(0, np.int32)]
+        values, columns = values * (len(rows) + 1), columns * (len(rows) + 1)
+        for places, counts in self.pieces(rows):
+            for place, ends in zip(places.tolist(), pairwise(counts.indptr.tolist()), strict=True):
+                entries = slice(*ends)
+                values[place + 1], columns[place + 1] = (
+                    counts.data[entries],
+                    counts.indices[entries],
+                )
+        offsets = np.cumsum(list(map(len, values)), dtype=np.int32)
+        parts = np.concatenate(values), np.concatenate(columns, dtype=np.int32), offsets
+        return csr_array(parts, (len(rows), len(self.genes.names)))
+
+    def pieces(self, rows: Ints) -> Iterator[tuple[Ints, csr_array]]:
+        """Yield places in `rows` with their counts, in the order that is quickest to read."""
+        tasks = []
+        for number, places, theirs in self.source.by_library(rows):
+            step = (part := self._parts[number]).ready().rows_a_read
+            spans = (slice(start, start + step) for start in range(0, len(places), step))
+            tasks += [(places[span], part, theirs[span]) for span in spans]
+        with ThreadPoolExecutor(_THREADS) as pool:
+            ahead = []
+            for places, part, theirs in tasks:
+                ahead.append((places, pool.submit(part.read, theirs, self.genes)))
+                if len(ahead) > _THREADS:
+                    done, future = ahead.pop(0)
+                    yield done, future.result()
+            for done, future in ahead:
+                yield done, future.result()
 
 
 def passes_filter(source: Source) -> Bools:
     """Geneformer's convention: with a `filter_pass` column, only cells marked 1 are used."""
     if "filter_pass" not in source.obs:
         return np.ones(len(source.obs), bool)
-    return np.array(as_text(source.obs["filter_pass"]).str.lower().isin(["1", "true"]))
+    marked = regrouped(source.column("filter_pass", ""), str.lower).isin(["1", "true"])
+    with_column = ["filter_pass" in library.obs for library in source.libraries]
+    unjudged = ~np.repeat(with_column, np.diff(source.starts)) & any(with_column)
+    return np.asarray(marked | unjudged)
 
 
-def _not_counts(values: Floats) -> Bools:
-    if values.dtype.kind in "iu":
-        return values < 0
-    whole: Bools = values == np.rint(values)
-    return ~(whole & np.isfinite(values) & (values >= 0))
+def _are_counts(values: Floats) -> bool:
+    if not 0 <= values.min(initial=0) <= values.max(initial=0) < np.inf:
+        return False
+    return values.dtype.kind in "iub" or bool((values == np.rint(values)).all())
 
 
-def _find_counts(source: Source, chosen: str | None) -> str:
-    places = list(source.matrices)
+def _find_counts(library: Library, chosen: str | None) -> str:
+    places = list(library.matrices)
     if chosen is not None:
         if chosen not in places:
             raise InputError(
-                f"{source.name} has no matrix '{chosen}'. Set 'counts' to one of: {listed(places)}."
+                f"{library.origin} has no matrix '{chosen}'. Set 'counts' to one of: "
+                f"{listed(places)}."
             )
         return chosen
-    rows = np.unique(np.linspace(0, len(source.obs) - 1, _PROBED_CELLS).astype(np.intp))
 
     @cache
     def largest_count(where: str) -> float:
-        values = source.read(where, rows).data
-        return -1 if _not_counts(values).any() else float(values.max(initial=0))
+        with readable(library.origin):
+            values = library.matrices[where][0].probe()
+        return float(values.max(initial=0)) if _are_counts(values) else -1
 
     usual = [where for where in ("X", "raw", "layers/counts") if where in places]
     # X is often cut to the variable genes, chosen on all donors, while raw keeps every gene.
-    usual.sort(key=lambda where: -len(source.matrices[where][1]))
+    usual.sort(key=lambda where: -len(library.matrices[where][1]))
     others = [where for where in places if where not in usual]
     for least in (2, 0):  # a matrix of zeros and ones is the last resort
         for where in usual:
@@ -112,41 +178,10 @@ def _find_counts(source: Source, chosen: str | None) -> str:
             return layers[0]
         if layers:
             raise InputError(
-                f"{source.name} has several layers of counts. Set 'counts' to one of: "
+                f"{library.origin} has several layers of counts. Set 'counts' to one of: "
                 f"{listed(layers)}."
             )
     raise InputError(
-        f"{source.name} has no raw counts: the values in {listed(places)} are not all whole and "
+        f"{library.origin} has no raw counts: the values in {listed(places)} are not all whole and "
         "non-negative, so they look normalised. Save the raw counts in X, raw or a layer."
     )
-
-
-def _is_gene(var: pd.DataFrame) -> Bools:
-    """10x multiome files hold peaks and antibodies beside the genes."""
-    kinds = var.get("feature_types", pd.Series("", var.index))
-    expression = np.asarray(kinds == "Gene Expression")
-    return expression if expression.any() else np.ones(len(var), bool)
-
-
-def _name_genes(var: pd.DataFrame, chosen: str | None, file: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's name (its Ensembl id if it has one) and its symbol."""
-    if chosen is not None and chosen not in var:
-        raise InputError(
-            f"{file} has no column '{chosen}' in var. Set 'genes' to one of: {listed(var.columns)}."
-        )
-
-    index = as_text(var.index)
-    if index.str.isdecimal().all():  # row numbers would pair two cohorts' genes by position
-        index[:] = ""
-
-    def present(names: tuple[str, ...]) -> list[pd.Series]:
-        if chosen is not None:
-            return [as_text(var[chosen])]
-        return [*(as_text(var[name]) for name in names if name in var), index]
-
-    symbols = [next(filter(None, row), "") for row in zip(*present(_SYMBOL_COLUMNS), strict=True)]
-    names = [
-        next(filter(None, map(ensembl_id, row)), symbol)
-        for symbol, *row in zip(symbols, *present(_ID_COLUMNS), strict=True)
-    ]
-    return np.array(names, dtype=object), np.array(symbols, dtype=object)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from capsule.cohorts.sources import Source
-from capsule.cohorts.text import as_text, folded
+from capsule.cohorts.text import folded
 from capsule.errors import InputError, listed
 
 MOST_GROUPS = 500
@@ -32,12 +32,11 @@ class Covariate:
 
 def read_covariate(source: Source, name: str, cells: pd.DataFrame) -> Covariate:
     texts, donors = _texts(source, name, cells), cells["donor"].to_numpy()
-    numbers = None if _NAMES_GROUPS.search(name.lower()) else _as_numbers(texts)
+    numbers = None if _NAMES_GROUPS.search(name.lower()) else as_numbers(source, name, texts)
     if numbers is None:
         shares = _shares(source, name, texts, donors)
         _check_shared(source, name, shares)
         return Covariate(name, None, shares)
-    _check_commas(source, name, texts)
     means, distinct = numbers.groupby(donors).mean(), numbers.dropna().unique()
     coded = (distinct % 1 == 0).all() and 2 < len(distinct) <= min(_MOST_CODES, len(means) / 3)
     return Covariate(name, means, _shares(source, name, texts, donors) if coded else None)
@@ -51,7 +50,7 @@ def usual_group(source: Source, name: str, cells: pd.DataFrame) -> pd.Series:
 
 def _texts(source: Source, name: str, cells: pd.DataFrame) -> pd.Series:
     """One spelling for values that differ only in letter case, and "" for the missing."""
-    texts = as_text(source.obs[name].iloc[cells["row"]])
+    texts = pd.Series(source.column(name, "covariates").array[cells["row"]], dtype=object)
     spellings: dict[str, str] = dict.fromkeys(_MISSING, "")
     texts = texts.map({t: spellings.setdefault(folded(t), t) for t in sorted(texts.unique())})
     if (texts == "").all():
@@ -62,13 +61,19 @@ def _texts(source: Source, name: str, cells: pd.DataFrame) -> pd.Series:
     return texts
 
 
-def _as_numbers(texts: pd.Series) -> pd.Series | None:
-    matches = {text: _NUMBER.fullmatch(folded(text)) for text in texts.unique() if text}
+def as_numbers(source: Source, name: str, texts: pd.Series) -> pd.Series | None:
+    """None unless every value is missing, or a number in the one unit."""
+    spelled = {text: folded(text) for text in texts.unique()}
+    matches = {text: _NUMBER.fullmatch(low) for text, low in spelled.items() if low not in _MISSING}
     found = {text: match for text, match in matches.items() if match}
     units = {match[2] for match in found.values()} - {None}
     if len(found) < len(matches) or len(units) > 1:
         return None
+    _check_commas(source, name, texts)
     values = {text: float(match[1].replace(",", ".")) for text, match in found.items()}
+    if any(80 < value < 90 for value in values.values()):
+        # CELLxGENE's stage for ages withheld above 89, where the eighties have stages of their own
+        values |= {text: 90 for text in values if text.startswith("80 year-old and over")}
     return texts.map(values).astype(float).replace([np.inf, -np.inf], np.nan)
 
 
@@ -76,7 +81,7 @@ def _check_commas(source: Source, name: str, texts: pd.Series) -> None:
     commas = [text for text in texts.unique() if "," in text]
     if commas and all(re.search(r"[1-9]\d*,\d{3}(?!\d)", text) for text in commas):
         raise InputError(
-            f"{source.name}: in the covariate '{name}', the comma of '{commas[0]}' may mark "
+            f"{source.name}: in the column '{name}', the comma of '{commas[0]}' may mark "
             "thousands or decimals. Write the values as plain numbers, with a point for decimals."
         )
 

@@ -1,7 +1,7 @@
 """A cohort's facts, for the evidence."""
 
 from collections.abc import Callable, Sequence
-from pathlib import PurePath
+from pathlib import Path
 from typing import get_args
 
 import pandas as pd
@@ -10,28 +10,37 @@ from capsule.arrays import Bools
 from capsule.choices import StratumKind
 from capsule.cohorts.cohort import Cohort
 from capsule.cohorts.covariates import Covariate
+from capsule.cohorts.selection import at_cap
 from capsule.cohorts.simulation import best_possible_auc
 from capsule.evidence.facts import Characteristic, CohortFacts, DonorFacts, Exclusion
 
 _MOST_VALUES = 8
 
 
-def describe(cohort: Cohort, covariates: Sequence[Covariate]) -> CohortFacts:
-    plan = cohort.plan
-    used = {str(cap): cohort.cells_a_donor(cap) for cap in cohort.caps}
+def describe(
+    cohort: Cohort, covariates: Sequence[Covariate], own: Sequence[Path] | None
+) -> CohortFacts:
+    """`own` are the files that the user named in place of the plan's."""
+    plan, libraries = cohort.plan, len(cohort.source.libraries)
+    files = own or [Path(path) for path in plan.path or ()]
+    used = {str(cap): at_cap(cohort, cap).cells_a_donor for cap in cohort.caps}
     cells = cohort.cells.iloc[cohort.within(cohort.main_cap)]
     return CohortFacts(
         name=cohort.name,
-        source=PurePath(plan.path).name if plan.path else "simulated",
-        simulated=cohort.counts.source.simulated,
+        source=f"{len(files):,} paths" if files[1:] else files[0].name if files else "simulated",
+        libraries=libraries if libraries > 1 else None,
+        replaced=bool(own),
+        sheet=cohort.source.sheet,
+        simulated=cohort.source.simulated,
         best_possible_auc=best_possible_auc(plan.simulate) if plan.simulate else None,
-        credit=plan.credit or cohort.counts.source.citation,
-        case=plan.case,
-        control=plan.control,
+        credit=plan.credit or cohort.source.citation,
+        case=" or ".join(plan.case),
+        control=" or ".join(plan.control),
         counts_from=cohort.counts.where,
         genes=len(cohort.genes.names),
         merged_columns=cohort.counts.merged_columns,
         unnamed_columns=cohort.counts.unnamed_columns,
+        unshared_genes=cohort.counts.unshared_genes,
         repeated_barcodes=int(cells.duplicated(["donor", "rank"]).sum()),
         donors=[
             DonorFacts(

@@ -1,38 +1,103 @@
 """Which donor each cell belongs to, and whether that donor is a case or a control."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from capsule.cohorts.counts import passes_filter
+from capsule.cohorts.filters import filtered_out, holding
 from capsule.cohorts.sources import Source
-from capsule.cohorts.text import as_text, donor_key, folded
-from capsule.errors import InputError, listed
+from capsule.cohorts.text import donor_key, folded, from_codes, regrouped
+from capsule.errors import InputError, Problems, listed
 from capsule.plans.schema import FEWEST_IN_A_CLASS, MOST_DONORS, CohortPlan
 
 Exclusions = Counter[tuple[str, str]]  # cells by reason and donor
 
+OVERLAP = "donor is also in the training cohort"
+
 
 @dataclass(frozen=True)
 class Labelled:
-    cells: pd.DataFrame  # row, donor, label, sample, barcode, cell_type, region
+    # row, label, library (a number), barcode, and as categories donor, sample, cell_type, region
+    cells: pd.DataFrame
     excluded: Exclusions
+    everyone: set[str]  # the donors before any was left out
 
 
-def label_cells(source: Source, plan: CohortPlan) -> Labelled:
-    def column(key: str) -> pd.Series | str:
-        name = getattr(plan, key)
-        return "" if name is None else as_text(source.column(name, key))
+def label_cells(source: Source, plan: CohortPlan, trained_on: Sequence[str] = ()) -> Labelled:
+    """`trained_on` are the donors that the training cohort has too."""
+    problems = Problems()
+    for name, key in reversed(plan.columns.items()):
+        if not source.has(name):
+            with problems.noted():
+                source.column(name, key)
+    if not (source.has(plan.donor) and source.has(plan.label)):
+        problems.raise_any()
+    cells = _identities(source, plan, problems)
+    donors, spelled = cells["donor"], source.column(plan.label, "label")
+    diagnoses = regrouped(spelled, folded)
+    cells["label"] = -1
+    for label, key in enumerate(("control", "case")):
+        with problems.noted():
+            cells.loc[holding(source, plan.label, getattr(plan, key), key), "label"] = label
 
-    keys = ("donor", "label", "sample", "cell_type", "region")
-    cells = pd.DataFrame({key: column(key) for key in keys})
-    cells["row"], cells["barcode"] = cells.index, source.obs.index.astype(str)
-    for covariate in plan.covariates:
-        source.column(covariate, "covariates")
-    if unknown := set(plan.exclude_donors) - set(cells["donor"]):
+    excluded: Exclusions = Counter()
+    kept = np.ones(len(cells), bool)
+
+    def leave_out(reason: str, unwanted: pd.Series) -> None:
+        if (leaving := kept & unwanted.to_numpy()).any():
+            for donor, count in donors[leaving].value_counts().loc[lambda n: n > 0].items():
+                excluded[reason, donor] += count
+            kept[leaving] = False
+
+    leave_out("not in the sample sheet", cells["row"].isin(source.unlisted))
+    leave_out("no donor id", donors == "")
+    leave_out("donor excluded by the plan", donors.isin(plan.exclude_donors))
+    for reason, unwanted in filtered_out(source, plan, problems):
+        leave_out(reason, unwanted)
+    leave_out("no label", diagnoses == "")
+    with problems.noted():
+        _check_named(plan.exclude_donors, "exclude_donors", donors, source, plan)
+    with problems.noted():
+        _check_spelling(donors[kept], source.name, plan)
+    with problems.noted():
+        _check_one_label(cells[kept], spelled[kept], source.name, plan)
+    leave_out("label is neither case nor control", cells["label"] < 0)
+    problems.raise_any()
+
+    _check_expected(cells[kept], source.name, plan)
+    leave_out(OVERLAP, donors.isin(trained_on))
+    cells = cells if kept.all() else cells[kept]
+    check_class_sizes(cells, source.name, plan)
+    return Labelled(cells, excluded, set(donors.cat.categories) - {""})
+
+
+def _identities(source: Source, plan: CohortPlan, problems: Problems) -> pd.DataFrame:
+    blank = from_codes(np.zeros(len(source.obs), int), [""])
+    names = {key: getattr(plan, key) for key in ("donor", "sample", "cell_type", "region")}
+    cells = pd.DataFrame(
+        {k: source.column(n, k) if n and source.has(n) else blank for k, n in names.items()}
+    )
+    cells["row"], cells["barcode"] = cells.index, source.barcodes
+    ids = cells["donor"].cat
+    library = source.library_names.cat.codes.to_numpy(np.int64)
+    cells["library"] = library * len(ids.categories) + ids.codes  # merged ids are libraries too
+    if plan.merge:
+        donor_of = {part: donor for donor, parts in plan.merge.items() for part in parts}
+        with problems.noted():
+            _check_named(list(donor_of), "merge", cells["donor"], source, plan)
+        cells["donor"] = regrouped(cells["donor"], lambda part: donor_of.get(part, part))
+    return cells
+
+
+def _check_named(
+    named: Sequence[str], key: str, donors: pd.Series, source: Source, plan: CohortPlan
+) -> None:
+    if unknown := set(named) - set(donors.cat.categories):
         raise InputError(
-            f"{source.name}: 'exclude_donors' names {listed(sorted(unknown))}, which the column "
+            f"{source.name}: '{key}' names {listed(sorted(unknown))}, which the column "
             f"'{plan.donor}' does not hold. "
             + (
                 "This is a pseudonymised run's plan: ask its author for the original."
@@ -40,45 +105,6 @@ def label_cells(source: Source, plan: CohortPlan) -> Labelled:
                 else "Correct or remove it."
             )
         )
-    spelled = cells["label"]
-    diagnoses = spelled.map({value: folded(value) for value in spelled.unique()})
-    for key, value in (("case", plan.case), ("control", plan.control)):
-        if not (diagnoses == folded(value)).any():
-            raise InputError(
-                f"{source.name}: no cell has '{value}' in the column '{plan.label}', and a study "
-                f"needs both classes. Set '{key}' to one of: "
-                f"{listed(sorted(set(spelled) - {''}), 30)}."
-            )
-    cells["label"] = diagnoses.map({folded(plan.case): 1, folded(plan.control): 0})
-
-    excluded: Exclusions = Counter()
-    kept = pd.Series(True, cells.index)
-
-    def leave_out(reason: str, unwanted: pd.Series) -> None:
-        for donor, count in cells["donor"][kept & unwanted].value_counts().items():
-            excluded[reason, donor] += count
-        kept[unwanted] = False
-
-    leave_out("no donor id", cells["donor"] == "")
-    leave_out("donor excluded by the plan", cells["donor"].isin(plan.exclude_donors))
-    _check_spelling(cells["donor"][kept], source.name, plan)
-    leave_out("no label", diagnoses == "")
-    labels = diagnoses[kept].groupby(cells["donor"]).nunique()
-    in_study = labels.index.isin(cells["donor"][kept & cells["label"].notna()])
-    if len(torn := labels.index[(labels > 1) & in_study]):
-        theirs = spelled[kept & (cells["donor"] == torn[0])].unique()
-        others = f" (as do {listed(torn[1:], 5)})" if len(torn) > 1 else ""
-        raise InputError(
-            f"{source.name}: the donor '{torn[0]}' has more than one label in the column "
-            f"'{plan.label}': {listed(theirs)}{others}. Correct the label, check that "
-            f"'{plan.donor}' identifies donors, or list the donor under 'exclude_donors'."
-        )
-    leave_out("label is neither case nor control", cells["label"].isna())
-    leave_out("filter_pass is not 1", pd.Series(~passes_filter(source)))
-
-    cells = cells[kept].astype({"label": int})
-    check_class_sizes(cells, source.name, plan)
-    return Labelled(cells, excluded)
 
 
 def _check_spelling(donors: pd.Series, file: str, plan: CohortPlan) -> None:
@@ -88,23 +114,50 @@ def _check_spelling(donors: pd.Series, file: str, plan: CohortPlan) -> None:
         if (other := spellings.setdefault(donor_key(donor), donor)) != donor:
             raise InputError(
                 f"{file}: the donors '{other}' and '{donor}' in the column '{plan.donor}' differ "
-                "only in letter case or leading zeros. Spell them alike if they are one person, "
-                "and rename one if not."
+                "only in letter case, spacing or leading zeros. Spell them alike if they are one "
+                "person, and rename one if not."
             )
 
 
-def check_class_sizes(cells: pd.DataFrame, file: str, plan: CohortPlan) -> None:
-    labels = cells.groupby("donor")["label"].first()
-    cases, controls = int((labels == 1).sum()), int((labels == 0).sum())
-    if len(labels) > MOST_DONORS:
+def _check_one_label(cells: pd.DataFrame, spelled: pd.Series, file: str, plan: CohortPlan) -> None:
+    """Two values that both mean a case are one label."""
+    labels = cells.groupby("donor", observed=True)["label"]
+    if len(torn := (span := labels.max() - labels.min()).index[span > 0]):
+        theirs = spelled[cells["donor"] == torn[0]].unique()
+        others = f" (as do {listed(torn[1:], 5)})" if len(torn) > 1 else ""
         raise InputError(
-            f"{file}: the column '{plan.donor}' holds {len(labels):,} donors, and the limit is "
-            f"{MOST_DONORS:,}. Check that it names donors and not cells."
+            f"{file}: the donor '{torn[0]}' has more than one label in the column "
+            f"'{plan.label}': {listed(theirs)}{others}. Correct the label, check that "
+            f"'{plan.donor}' identifies donors, or list the donor under 'exclude_donors'."
+        )
+
+
+def class_sizes(cells: pd.DataFrame) -> tuple[int, int]:
+    labels = cells.groupby("donor", observed=True)["label"].first()
+    return int((labels == 1).sum()), int((labels == 0).sum())
+
+
+def _check_expected(cells: pd.DataFrame, file: str, plan: CohortPlan) -> None:
+    if plan.expect and (found := class_sizes(cells)) != (plan.expect.cases, plan.expect.controls):
+        raise InputError(
+            f"{file} has {found[0]} cases and {found[1]} controls, and the plan expects "
+            f"{plan.expect.cases} and {plan.expect.controls}. Check that every file is there, and "
+            "is the version that the plan names. If the data are right, amend 'expect' in a copy."
+        )
+
+
+def check_class_sizes(cells: pd.DataFrame, file: str, plan: CohortPlan) -> None:
+    cases, controls = class_sizes(cells)
+    if cases + controls > MOST_DONORS:
+        raise InputError(
+            f"{file}: the column '{plan.donor}' holds {cases + controls:,} donors, and the limit "
+            f"is {MOST_DONORS:,}. Check that it names donors and not cells."
         )
     fewest = FEWEST_IN_A_CLASS if plan.role == "primary" else 1
     if min(cases, controls) < fewest:
         raise InputError(
-            f"{file} has {cases} '{plan.case}' and {controls} '{plan.control}' donors with usable "
-            f"cells, and this cohort needs {fewest} in each class. Check the columns "
-            f"'{plan.donor}' and '{plan.label}', or add donors."
+            f"{file} has {cases} '{' or '.join(plan.case)}' and {controls} "
+            f"'{' or '.join(plan.control)}' donors with usable cells, and this cohort needs "
+            f"{fewest} in each class. Check the columns '{plan.donor}' and '{plan.label}' and "
+            "the plan's filters, or add donors."
         )

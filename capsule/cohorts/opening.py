@@ -1,61 +1,120 @@
-"""Opening a plan's cohorts."""
+"""Opening a plan's cohorts, and gathering all that is wrong with them."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import pandas as pd
 
 from capsule.cohorts.cohort import Cohort
+from capsule.cohorts.counts import Counts
+from capsule.cohorts.covariates import read_covariate
+from capsule.cohorts.labels import Labelled, label_cells
+from capsule.cohorts.repeats import check_no_repeats
+from capsule.cohorts.sample_sheet import with_sheet
 from capsule.cohorts.simulation import simulate
 from capsule.cohorts.sources import Source, open_source
 from capsule.cohorts.text import donor_key
-from capsule.errors import InputError, UnavailableError, listed
-from capsule.locations import expanded
+from capsule.downloads.receipts import check_present
+from capsule.errors import InputError, Problems, UnavailableError, listed
+from capsule.places import Places
+from capsule.plans.fields import Cap, cap_order
 from capsule.plans.schema import Plan
+
+_CELLS_FOR_A_GLANCE = 20
+
+
+@dataclass
+class OpenCohorts:
+    """Each holds the cohorts that got so far, the primary first."""
+
+    counts: dict[str, Counts] = field(default_factory=dict)
+    labelled: dict[str, Labelled] = field(default_factory=dict)
+    sampled: dict[str, Cohort] = field(default_factory=dict)
+    hashes: dict[str, dict[str, str]] = field(default_factory=dict)  # of downloads, by address
+    absent: dict[str, str] = field(default_factory=dict)  # why each missing external one is
 
 
 def open_cohorts(
-    plan: Plan, search: Sequence[Path], files: ExitStack
-) -> tuple[dict[str, Cohort], dict[str, str]]:
-    """The cohorts, primary first, and why each missing external one is missing."""
-    cohorts, absent = {}, {}
+    places: Places, problems: Problems, failed: Mapping[str, str], most: Cap = "all"
+) -> OpenCohorts:
+    """`failed` are the cohorts that could not be downloaded. No cap is taken above `most`."""
+    plan, found = places.plan, OpenCohorts()
     for name in (plan.primary, *plan.external):
-        try:
-            source = open_named(name, plan, search, files)
-        except UnavailableError as error:
-            if name == plan.primary:
-                raise
-            absent[name] = str(error)
-            continue
-        caps = [plan.cells, *(plan.levels if name == plan.primary else [])]
-        cohorts[name] = Cohort(name, source, plan.cohorts[name], caps, plan.seed)
-        if name != plan.primary:
-            _check_apart(cohorts[plan.primary], cohorts[name])
-    return cohorts, absent
+        with problems.noted():
+            try:
+                if name in failed:
+                    raise UnavailableError(failed[name])
+                places.files(name)
+            except UnavailableError as error:
+                if name == plan.primary:
+                    raise
+                found.absent[name] = str(error)
+                continue
+            found.hashes[name] = checked_hashes(name, places)
+            _open(name, open_named(name, places), plan, most, found, problems)
+    for name in found.labelled.keys() - {plan.primary}:
+        with problems.noted():
+            _check_apart(name, plan, found.labelled)
+    for name, donor in (pair for overlap in plan.overlaps for pair in overlap.items()):
+        if name in found.labelled and donor not in found.labelled[name].everyone:
+            problems.append(f"'overlaps' names '{donor}', who is no donor of '{name}'. Correct it.")
+    return found
 
 
-def open_named(name: str, plan: Plan, search: Sequence[Path], files: ExitStack) -> Source:
-    settings = plan.cohorts[name].simulate
-    data = simulate(settings) if settings else _find(name, plan, search)
-    return files.enter_context(open_source(data, f"The cohort '{name}'"))
+def checked_hashes(name: str, places: Places, *, afresh: bool = False) -> dict[str, str]:
+    problems, hashes = Problems(), {}
+    for path, wanted in places.downloads(name).items():
+        with problems.noted():
+            if path.exists() and (sha256 := check_present(path, wanted, afresh=afresh)):
+                hashes[wanted.url] = sha256
+    problems.raise_any()
+    return hashes
 
 
-def _find(name: str, plan: Plan, search: Sequence[Path]) -> Path:
-    written = str(plan.cohorts[name].path)
-    for base in search:
-        if (path := expanded(base, written)).exists():
-            return path
-    raise UnavailableError(
-        f"The file {written} of the cohort '{name}' was not found. Correct its 'path', which is "
-        "relative to the plan's folder, or to --data where that is given."
-    )
+def open_named(name: str, places: Places) -> Source:
+    plan = places.plan.cohorts[name]
+    paths, sheet = places.files(name)
+    if plan.simulate:
+        source = open_source(simulate(plan.simulate), f"The cohort '{name}'")
+    else:
+        source = open_source(paths, f"The cohort '{name}'" if paths[1:] else None)
+    if not (sheet and plan.sheet):
+        return source
+    used = [*plan.columns, *filter(None, [places.plan.permutation.within])]
+    return with_sheet(source, sheet, plan.sheet, used, donor=plan.donor, sample=plan.sample)
 
 
-def _check_apart(training: Cohort, test: Cohort) -> None:
-    trained = set(map(donor_key, training.donors))
-    shared = [donor for donor in test.donors if donor_key(donor) in trained]
-    if shared and not test.plan.own_donor_ids:
+def _open(
+    name: str, source: Source, plan: Plan, most: Cap, found: OpenCohorts, problems: Problems
+) -> None:
+    own, primary = plan.cohorts[name], name == plan.primary
+    with problems.noted():
+        trained_on = [] if primary else plan.shared_donors(name, plan.primary)
+        found.labelled[name] = label_cells(source, own, trained_on)
+    with problems.noted():
+        found.counts[name] = Counts(source, own.counts, own.genes)
+    if (labelled := found.labelled.get(name)) and (counts := found.counts.get(name)):
+        check_no_repeats(counts, labelled.cells)
+        caps = [min(cap, most, key=cap_order) for cap in (plan.cells, *plan.levels * primary)]
+        found.sampled[name] = Cohort(name, own, labelled, counts, caps, plan.seed)
+    elif source.has(own.donor):  # no sample can be drawn, but the covariates may be wrong too
+        cells = pd.DataFrame({"donor": source.column(own.donor, "donor")})
+        cells = (
+            cells.assign(row=cells.index).groupby("donor", observed=True).head(_CELLS_FOR_A_GLANCE)
+        )
+        for covariate in own.covariates:
+            with problems.noted():
+                read_covariate(source, covariate, cells)
+
+
+def _check_apart(name: str, plan: Plan, labelled: Mapping[str, Labelled]) -> None:
+    if plan.primary not in labelled or plan.cohorts[name].own_donor_ids:
+        return
+    trained = set(map(donor_key, labelled[plan.primary].cells["donor"].unique()))
+    tested = sorted(labelled[name].cells["donor"].unique())
+    if shared := [donor for donor in tested if donor_key(donor) in trained]:
         raise InputError(
-            f"The donor {listed(shared, 5)} is in both the training cohort '{training.name}' and "
-            f"the test cohort '{test.name}'. List them under 'exclude_donors' in one of the two, "
-            f"or set 'own_donor_ids: true' in '{test.name}' if the ids match by coincidence."
+            f"The donor {listed(shared, 5)} is in both the training cohort '{plan.primary}' and "
+            f"the test cohort '{name}'. Declare them under 'overlaps', which leaves them out of "
+            f"the test, or set 'own_donor_ids: true' in '{name}' if the ids match by coincidence."
         )

@@ -1,12 +1,13 @@
 """Every selection of cells that a plan analyses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from capsule.cohorts.cohort import Cohort
 from capsule.cohorts.selection import Selection, at_cap
-from capsule.cohorts.strata import Stratum, split_into_strata
-from capsule.plans.schema import Cap, Plan
+from capsule.cohorts.strata import Stratum
+from capsule.plans.fields import Cap
+from capsule.plans.schema import Plan
 
 
 @dataclass(frozen=True)
@@ -25,16 +26,21 @@ class Samples:
 
 
 def draw_samples(
-    plan: Plan, primary: Cohort, resampled: Mapping[int, Cohort], external: Sequence[Cohort]
+    plan: Plan,
+    main: Selection,
+    strata: list[Stratum],
+    resampled: Mapping[int, Cohort],
+    external: list[Selection],
 ) -> Samples:
-    main = at_cap(primary, plan.cells)
     return Samples(
         main=main,
-        levels={cap: main if cap == plan.cells else at_cap(primary, cap) for cap in plan.levels},
-        strata=list(split_into_strata(main, plan.strata)),
+        levels={
+            cap: main if cap == plan.cells else at_cap(main.cohort, cap) for cap in plan.levels
+        },
+        strata=strata,
         resampled={
             seed: Selection(f"seed {seed}", cohort, cohort.within(plan.cells))
             for seed, cohort in resampled.items()
         },
-        external=[at_cap(cohort, plan.cells) for cohort in external],
+        external=external,
     )

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from capsule.arrays import Floats, Ints
+from capsule.arrays import Bools, Floats, Ints
 from capsule.cohorts.cohort import Cohort
-from capsule.plans.schema import Cap
+from capsule.plans.fields import Cap
 
 
 class Selection:
@@ -27,9 +27,13 @@ class Selection:
     def donor_of(self, positions: Ints) -> Ints:
         return np.searchsorted(self._members, self.cohort.donor_of[positions])
 
+    def holds(self, positions: Ints) -> Bools:
+        nearest = np.searchsorted(self.positions, positions).clip(max=len(self.positions) - 1)
+        return np.asarray(self.positions[nearest] == positions)
+
     def sum_by_donor(self, positions: Ints, values: Floats | csr_array) -> Floats:
         """(cells, features) to (donors, features), in float64, over the cells that are selected."""
-        inside = np.flatnonzero(np.isin(positions, self.positions))
+        inside = np.flatnonzero(self.holds(positions))
         entries = np.ones(len(inside)), (self.donor_of(positions[inside]), inside)
         sums = csr_array(entries, shape=(len(self.donors), len(positions))) @ values
         return np.asarray(sums.toarray() if isinstance(sums, csr_array) else sums)

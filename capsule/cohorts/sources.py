@@ -1,108 +1,138 @@
-"""An atlas as it lies in an `.h5ad` file or in memory, read only where it is asked for."""
+"""An atlas as one table of cells, over however many libraries hold them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import anndata
-import h5py
 import numpy as np
 import pandas as pd
-from anndata.abc import CSCDataset
-from anndata.io import read_elem, sparse_dataset
-from scipy.sparse import csr_array, hstack, vstack
 
 from capsule.arrays import Ints
+from capsule.cohorts.text import as_groups, folded, from_codes
 from capsule.errors import InputError, listed
+from capsule.evidence.facts import SheetFacts
+from capsule.locations import matching
+from capsule.readers.annotated import from_memory
+from capsule.readers.discovery import open_libraries
+from capsule.readers.library import Library
 
-_VALUES_A_READ = 20_000_000
-_LONGEST_CITATION = 1_000
-_CHUNK_CACHE_BYTES = 32 << 20  # so that neighbouring rows do not decompress one chunk twice
+Data: TypeAlias = str | Path | Sequence[str | Path] | anndata.AnnData
+
+LIBRARY, BARCODE, PREFIX, SUFFIX = "library", "barcode", "barcode_prefix", "barcode_suffix"
+_AROUND_THE_BASES = re.compile(r"(.*?)[-_.:#]*(?<![A-Z])[ACGTN]{12,}(?:[-_.:#]+(.*))?")
+_LAST_SEPARATOR = re.compile(r"(.*)[-_.:#](.*)")
 
 
 @dataclass(frozen=True)
 class Source:
     name: str  # for messages
     obs: pd.DataFrame
-    # 'X', 'raw' and 'layers/NAME': each a cells-by-genes matrix and its `var`
-    matrices: dict[str, tuple[Any, pd.DataFrame]]
-    simulated: bool
-    path: Path | None = None
-    citation: str | None = None  # as CELLxGENE's files carry
+    libraries: Sequence[Library] = ()
+    paths: Sequence[Path] = ()
+    sheet: SheetFacts | None = None
+    unlisted: np.ndarray = field(default_factory=lambda: np.zeros(0, np.intp))  # in the sheet
+
+    @property
+    def simulated(self) -> bool:
+        return any(library.simulated for library in self.libraries)
+
+    @property
+    def citation(self) -> str | None:
+        return next((library.citation for library in self.libraries if library.citation), None)
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Each library's first row, and then the number of rows."""
+        return np.cumsum([0, *(len(library.obs) for library in self.libraries)])
+
+    @cached_property
+    def barcodes(self) -> np.ndarray:
+        return np.asarray(self.obs.index.astype(str), dtype=object)
+
+    @property
+    def library_names(self) -> pd.Series:
+        codes = np.arange(len(self.libraries)).repeat(np.diff(self.starts))
+        return from_codes(codes, [library.name for library in self.libraries])
+
+    def spelling(self, name: str) -> str | None:
+        """The column's name in `obs`, where it may differ in case and spacing."""
+        if name in self.obs:
+            return name
+        return next((other for other in self.obs if folded(str(other)) == folded(name)), None)
+
+    def has(self, name: str) -> bool:
+        return self.spelling(name) is not None or name in (LIBRARY, BARCODE, PREFIX, SUFFIX)
 
     def column(self, name: str, key: str) -> pd.Series:
-        if name not in self.obs:
+        """As categories of text. `key` is the plan's that names it."""
+        if (spelled := self.spelling(name)) is not None:
+            return as_groups(self.obs[spelled])
+        if name == LIBRARY:
+            return self.library_names
+        if name == BARCODE:
+            return as_groups(self.obs.index)
+        if name in (PREFIX, SUFFIX):
+            return as_groups(pd.Index([_ends(code)[name == SUFFIX] for code in self.barcodes]))
+        where = f"in obs or in {self.sheet.file}" if self.sheet else "in obs"
+        names = [*self.obs.columns, *[LIBRARY] * (len(self.libraries) > 1)]
+        if not self.obs.shape[1]:
             raise InputError(
-                f"{self.name} has no column '{name}' in obs. Set '{key}' to one of: "
-                f"{listed(self.obs.columns, 60)}."
+                f"{self.name} says nothing of its cells, so it has no column '{name}' for '{key}'. "
+                "Name a sample sheet with 'sheet', or in 'capsule init' with --sheet."
             )
-        return self.obs[name]
-
-    def read(self, where: str, rows: Ints) -> csr_array:
-        """The given rows, which must rise, with their values as stored."""
-        matrix, _ = self.matrices[where]
-        with _readable(self.name):
-            if isinstance(matrix, CSCDataset):  # every column must be passed, but not at once
-                step = max(1, _VALUES_A_READ * matrix.shape[1] // max(1, len(matrix.group["data"])))
-                starts = range(0, matrix.shape[1], step)
-                return csr_array(hstack([matrix[:, s : s + step][rows] for s in starts]))
-            if not isinstance(matrix, h5py.Dataset | np.ndarray):
-                return csr_array(matrix[rows])
-            step = max(1, _VALUES_A_READ // matrix.shape[1])
-            parts = (matrix[rows[start : start + step]] for start in range(0, len(rows), step))
-            # SciPy's sparse matrices hold no half-precision values.
-            widened = (part.astype(np.promote_types(part.dtype, np.float32)) for part in parts)
-            return vstack([csr_array(part) for part in widened], "csr")
-
-
-@contextmanager
-def open_source(data: str | Path | anndata.AnnData, name: str = "The AnnData") -> Iterator[Source]:
-    if isinstance(data, anndata.AnnData):
-        matrices = {} if data.X is None else {"X": (data.X, data.var)}
-        if data.raw is not None:
-            matrices["raw"] = (data.raw.X, data.raw.var)
-        matrices |= {f"layers/{key}": (data.layers[key], data.var) for key in data.layers if key}
-        yield Source(name, data.obs, matrices, "simulated" in data.uns)
-        return
-    if not Path(data).is_file():
-        raise InputError(f"{data} is not a file. Name an .h5ad file of raw counts.")
-    with _readable(str(data)):
-        # Without locking, since HDF5's locks fail on many network file systems.
-        file = h5py.File(data, "r", locking=False, rdcc_nbytes=_CHUNK_CACHE_BYTES)
-    with file:
-        with _readable(str(data)):
-            source = _from_file(str(data), file)
-        yield source
-
-
-def _from_file(name: str, file: h5py.File) -> Source:
-    obs, var = read_elem(file["obs"]), read_elem(file["var"])
-    places = {"X": ("X", var)} if "X" in file else {}
-    if "raw/X" in file:
-        places["raw"] = ("raw/X", read_elem(file["raw/var"]))
-    places |= {f"layers/{key}": (f"layers/{key}", var) for key in file.get("layers", ())}
-    matrices = {}
-    for where, (path, genes) in places.items():
-        stored = file[path]
-        matrix = stored if isinstance(stored, h5py.Dataset) else sparse_dataset(stored)
-        if not isinstance(obs, pd.DataFrame) or matrix.shape != (len(obs), len(genes)):
-            raise ValueError(f"{path} does not match obs and var")
-        matrices[where] = (matrix, genes)
-    citation = read_elem(file["uns/citation"]) if "uns/citation" in file else None
-    citation = " ".join(citation.split())[:_LONGEST_CITATION] if isinstance(citation, str) else None
-    return Source(name, obs, matrices, "uns/simulated" in file, Path(name), citation)
-
-
-@contextmanager
-def _readable(name: str) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:  # h5py's and anndata's failures share no base class
         raise InputError(
-            f"{name} cannot be read as .h5ad ({error}). If a download was cut short, fetch it "
-            "again. For another format or version, read it and save it with anndata's write_h5ad."
-        ) from error
+            f"{self.name} has no column '{name}' {where}. Set '{key}' to one of: "
+            f"{listed(names, 60)}."
+        )
+
+    def by_library(self, rows: Ints) -> Iterator[tuple[int, Ints, Ints]]:
+        """Yield a library's number, where its rows are in `rows`, and those rows in it, rising."""
+        order = np.argsort(rows)
+        cuts = np.searchsorted(rows[order], self.starts)
+        for number in np.flatnonzero(np.diff(cuts)).tolist():
+            places = order[cuts[number] : cuts[number + 1]]
+            yield number, places, rows[places] - self.starts[number]
+
+    def cell_ids(self, sample: str | None = None) -> Iterator[np.ndarray]:
+        """The ways in which another table may name these cells, the plainest first."""
+        yield self.barcodes
+        groups = [self.library_names] * (len(self.libraries) > 1)
+        for names in groups + ([self.column(sample, "sample")] if sample else []):
+            yield names.to_numpy(object) + "_" + self.barcodes
+            yield self.barcodes + "-" + names.to_numpy(object)
+
+
+def open_source(data: Data, name: str | None = None) -> Source:
+    """From an AnnData, or from files, folders, archives and patterns such as `runs/*.h5`."""
+    if isinstance(data, anndata.AnnData):
+        name = name or "The AnnData"
+        return Source(name, data.obs, [from_memory(data, name)])
+    written = [str(one) for one in ([data] if isinstance(data, str | Path) else data)]
+    paths = [path for one in written for path in matching(Path(), one) or [Path(one)]]
+    libraries = open_libraries(paths)
+    name = name or written[0] + f" (with {len(written) - 1} more)" * (len(written) > 1)
+    return Source(name, _stacked([library.obs for library in libraries]), libraries, paths)
+
+
+def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    if len(tables) == 1:
+        return tables[0]
+    spellings: dict[str, str] = {}
+    for name in (name for table in tables for name in table):
+        spellings.setdefault(folded(str(name)), name)
+
+    def alike(table: pd.DataFrame) -> pd.DataFrame:
+        usual = {name: spellings[folded(str(name))] for name in table}
+        return table.rename(columns={old: new for old, new in usual.items() if new not in table})
+
+    return pd.concat([alike(table) for table in tables if len(table)] or tables[:1])
+
+
+def _ends(barcode: str) -> tuple[str, str]:
+    """What comes before the bases and after them, or else on each side of the last separator."""
+    found = _AROUND_THE_BASES.fullmatch(barcode) or _LAST_SEPARATOR.fullmatch(barcode)
+    return (found[1], found[2] or "") if found else ("", "")

@@ -29,12 +29,12 @@ def split_into_strata(sample: Selection, plan: StrataPlan) -> Iterator[Stratum]:
         rows_of.pop("", None)
         if len(rows_of) > MOST_STRATA:
             raise InputError(
-                f"{sample.cohort.counts.source.name}: the column '{column}' has {len(rows_of):,} "
+                f"{sample.cohort.source.name}: the column '{column}' has {len(rows_of):,} "
                 f"values, and the limit is {MOST_STRATA}. Set '{kind}' to a coarser column."
             )
         if not rows_of:
             raise InputError(
-                f"{sample.cohort.counts.source.name}: the column '{column}' has no value for any "
+                f"{sample.cohort.source.name}: the column '{column}' has no value for any "
                 f"sampled cell. Fill it in, or remove '{kind}' from the plan."
             )
         # One value for every cell would only repeat the main analysis.

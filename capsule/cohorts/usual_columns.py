@@ -17,7 +17,7 @@ _STRATA = {"cell_type": "cell_?type|cell_?class", "region": "(brain_?)?region|ti
 _COVARIATES = (
     "age|age_(at_death|years)|development_stage",
     "sex|gender",
-    "pmi(_h(ou)?rs)?|post_?mortem_interval",
+    "(pmi|post_?mortem_interval)(_h|_h(ou)?rs)?",
     "(seq(uencing)?_)?batch(_id)?",
     "(brain_?)?bank",
 )
@@ -32,8 +32,8 @@ def recognise_columns(
         name: values
         for name in source.obs
         if name not in (plan.donor, plan.label)
-        and _named(name, "|".join([*_STRATA.values(), *_COVARIATES]))
-        and (values := source.obs[name].iloc[cells["row"]].nunique()) > 1
+        and _named(str(name), "|".join([*_STRATA.values(), *_COVARIATES]))
+        and (values := source.column(name, "").iloc[cells["row"]].nunique()) > 1
     }
     found: dict[str, str | Sequence[str]] = {}
     for key, pattern in _STRATA.items():
@@ -51,7 +51,9 @@ def recognise_columns(
 
 
 def _named(column: str, pattern: str) -> bool:
-    return bool(re.fullmatch(_AFFIXES.format(pattern), re.sub(r"[ .-]", "_", column.lower())))
+    return bool(
+        re.fullmatch(_AFFIXES.format(pattern), re.sub(r"\W+", "_", column.lower()).strip("_"))
+    )
 
 
 def _usable(source: Source, name: str, cells: pd.DataFrame) -> bool:

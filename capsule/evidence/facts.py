@@ -1,9 +1,10 @@
 """What a run found and used, apart from its scores."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from capsule.choices import Control, Layer, Pooling, StratumKind
 from capsule.evidence.record import Record, RunFile
+from capsule.plans.fields import IF_ANY
 
 
 class DonorFacts(Record):
@@ -27,9 +28,22 @@ class Characteristic(Record):
     controls: str
 
 
+class SheetFacts(Record):
+    file: str
+    column: str  # of the sheet
+    matches: str  # the atlas's column
+    replaced: list[str]  # columns of obs that the study reads, and that the sheet changed
+    unlisted: list[str]  # the first few libraries or donors that have no row
+    unused: list[str]  # the first few rows that name nothing
+    unused_rows: int
+
+
 class CohortFacts(Record):
     name: str
     source: str  # the file's name, or "simulated"
+    libraries: Annotated[int | None, IF_ANY] = None  # where there are several
+    replaced: Annotated[bool, IF_ANY] = False  # by files that the user named, with --cohort
+    sheet: Annotated[SheetFacts | None, IF_ANY] = None
     simulated: bool
     best_possible_auc: float | None  # known only for the plan's own simulations
     credit: str | None
@@ -39,6 +53,7 @@ class CohortFacts(Record):
     genes: int
     merged_columns: int
     unnamed_columns: int
+    unshared_genes: Annotated[int, IF_ANY] = 0  # that some libraries lack
     repeated_barcodes: int
     donors: list[DonorFacts]
     exclusions: list[Exclusion]
@@ -46,14 +61,17 @@ class CohortFacts(Record):
 
 
 class ModelFacts(Record):
+    """Of supplied embeddings, only the width is known."""
+
     arm: str
     untrained: bool
-    layers: int
+    supplied: Annotated[str | None, IF_ANY] = None  # where they came from
+    layers: int | None = None
     width: int
-    layer: Layer
-    pooling: Pooling
-    precision: str
-    vocabulary: int
+    layer: Layer | None = None
+    pooling: Pooling | None = None
+    precision: str | None = None
+    vocabulary: int | None = None
     known_genes: dict[str, int]  # in each cohort
     merged_genes: dict[str, int]  # those that the model takes for aliases of another
 

@@ -90,13 +90,16 @@ def _cohort(cohort: CohortFacts, names: Mapping[str, str], scrub: Scrub) -> Coho
         row.model_copy(update={"cases": scrub(row.cases), "controls": scrub(row.controls)})
         for row in cohort.characteristics
     ]
-    return cohort.model_copy(update={**changes, "characteristics": described})
+    # A library's name may hold more than its donor's id.
+    sheet = cohort.sheet and cohort.sheet.model_copy(update={"unlisted": [], "unused": []})
+    return cohort.model_copy(update={**changes, "characteristics": described, "sheet": sheet})
 
 
 def _scrubber(evidence: Evidence, key: Key) -> Scrub:
     """For free text. It gives no pseudonym, which would pair one with what the text implies."""
-    ids = {donor for cohort in evidence.plan.cohorts.values() for donor in cohort.exclude_donors}
-    ids = ids.union(*key.values())
+    ids = set[str]().union(*key.values(), *(one.values() for one in evidence.plan.overlaps))
+    for cohort in evidence.plan.cohorts.values():
+        ids.update(cohort.exclude_donors, *cohort.merge.values())
     # A short number is more likely a count or a date, unless it follows the word "donor".
     patterns = [
         rf"(?:(?<=donor )|(?<=donors )){donor}"

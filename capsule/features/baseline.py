@@ -14,12 +14,11 @@ from scipy.sparse import csr_array
 
 from capsule.arrays import Bools, Floats, Ints
 from capsule.choices import BASELINE
-from capsule.cohorts.cohort import Cohort
 from capsule.cohorts.selection import Selection
 from capsule.errors import InputError
 from capsule.features.components import leading_axes
 from capsule.features.variable_genes import variable_genes
-from capsule.genes import common_genes
+from capsule.genes import Genes, common_genes
 from capsule.plans.schema import BaselinePlan
 from capsule.progress import progress
 
@@ -89,7 +88,8 @@ class Baseline:
         return features
 
     def transfer_features(self, source: Selection, target: Selection) -> tuple[Floats, Floats]:
-        ours, theirs = shared_columns(source.cohort, target.cohort)
+        first, second = source.cohort, target.cohort
+        ours, theirs = shared_columns(first.name, first.genes, second.name, second.genes)
         fitted, applied = _Expression(source, ours), _Expression(target, theirs)
         fit = next(self._fit(fitted, np.ones((1, len(source.donors)), bool)))
         return fitted.project(*fit), applied.project(*fit)
@@ -123,12 +123,12 @@ class Baseline:
             yield genes, centre, leading_axes(scatter, self.plan.components, count)
 
 
-def shared_columns(source: Cohort, target: Cohort) -> tuple[Ints, Ints]:
-    ours, theirs = common_genes(source.genes, target.genes)
-    if len(ours) < _FEWEST_COMMON * min(len(source.genes.names), len(target.genes.names)):
+def shared_columns(name: str, genes: Genes, other_name: str, other: Genes) -> tuple[Ints, Ints]:
+    ours, theirs = common_genes(genes, other)
+    if len(ours) < _FEWEST_COMMON * min(len(genes.names), len(other.names)):
         raise InputError(
-            f"The cohorts '{source.name}' and '{target.name}' share only {len(ours):,} genes: one "
-            f"has names like '{source.genes.names[0]}', the other like '{target.genes.names[0]}'. "
+            f"The cohorts '{name}' and '{other_name}' share only {len(ours):,} genes: one "
+            f"has names like '{genes.names[0]}', the other like '{other.names[0]}'. "
             "Set each cohort's 'genes' to a column of var with the same kind of name."
         )
     return ours, theirs

@@ -29,6 +29,10 @@ class EmbeddingCache:
         self._keys = np.empty(0, "S32")  # sorted
         self._places = np.empty((0, 2), np.intp)  # each key's shard and row
 
+    def has(self, keys: Keys) -> Bools:
+        self._index_new_shards()
+        return np.isin(keys, self._keys)
+
     def fill(self, keys: Keys, vectors: Floats) -> Bools:
         """Copy what is cached into `vectors`, and mark those rows."""
         self._index_new_shards()

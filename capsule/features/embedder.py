@@ -16,6 +16,7 @@ from capsule.progress import Advance
 
 if TYPE_CHECKING:
     from capsule.models.model import Model
+    from capsule.models.tokeniser import Tokens
 
 _FEWEST_KNOWN = 0.1  # of the file's genes or the vocabulary's, whichever are fewer
 _MOUSE_SYMBOL = re.compile(r"[A-Z][a-z]")
@@ -54,6 +55,15 @@ class Embedder:
                 f"include {listed(names[~self.known][:3])}. Set 'genes' to a column of var that "
                 "holds human Ensembl ids or symbols."
             )
+
+    def uncached(self, counts: csr_array) -> list["Tokens"]:
+        """The tokens of the cells that would have to be embedded."""
+        cells = self.tokeniser(counts)
+        return [
+            cell
+            for cell, had in zip(cells, self._cache.has(keys_of(cells)), strict=True)
+            if not had
+        ]
 
     def __call__(self, counts: csr_array, advance: Advance) -> Floats:
         """(cells, width) for cells that each have a known gene. Reports progress in cells."""

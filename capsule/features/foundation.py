@@ -1,18 +1,17 @@
-"""A foundation model as an arm: each cell's embedding at unit length, and the mean a donor."""
+"""A foundation model as an arm."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from capsule.arrays import Bools, Floats
+from capsule.arrays import Floats, Ints
 from capsule.cohorts.cohort import Cohort
-from capsule.cohorts.selection import Selection
-from capsule.errors import UnavailableError
+from capsule.cohorts.counts import Counts
+from capsule.errors import Problems, UnavailableError
 from capsule.evidence.facts import ModelFacts
 from capsule.evidence.manifest import ModelRecord
+from capsule.features.cell_means import CellMeans
 from capsule.features.embedder import Embedder
 from capsule.plans.schema import ModelPlan
 from capsule.progress import note, progress
@@ -21,48 +20,25 @@ if TYPE_CHECKING:
     from capsule.models.model import Model
 
 
-class ModelArm:
-    def __init__(self, plan: ModelPlan, model: "Model", cohorts: Sequence[Cohort]) -> None:
-        self.name, self.plan, self.model = plan.arm, plan, model
-        self.embedders = {
-            cohort.name: Embedder(self.name, model, cohort.counts) for cohort in cohorts
-        }
-        self._means: dict[Selection, Floats] = {}
-        self._norms: dict[Selection, list[Floats]] = defaultdict(list)
+class ModelArm(CellMeans):
+    def __init__(self, plan: ModelPlan, model: "Model", cohorts: Mapping[str, Counts]) -> None:
+        super().__init__(plan)
+        self.model, self.embedders, problems = model, {}, Problems()
+        for name, counts in cohorts.items():
+            with problems.noted():
+                self.embedders[name] = Embedder(self.name, model, counts)
+        problems.raise_any()
 
-    def summarise(self, selections: Sequence[Selection]) -> None:
-        """Embed the cells of these selections, all from one cohort, once."""
-        first = selections[0]
-        cohort = first.cohort
+    def vectors(self, cohort: Cohort, positions: Ints) -> Iterator[tuple[Ints, Floats]]:
         embedder = self.embedders[cohort.name]
         embedded, reused = embedder.embedded, embedder.reused
-        wanted = np.unique(np.concatenate([cells.positions for cells in selections]))
-        sums = {cells: np.zeros((len(cells.donors), self.model.width)) for cells in selections}
-        with progress(f"Embedding {cohort.name} with {self.name}", len(wanted)) as advance:
-            for positions, counts in cohort.read(wanted):
-                vectors = embedder(counts, advance).astype(float)
-                norms = np.linalg.norm(vectors, axis=1)
-                self._norms[first].append(norms[np.isin(positions, first.positions)])
-                vectors /= norms[:, None].clip(min=1e-30)
-                for cells, total in sums.items():
-                    total += cells.sum_by_donor(positions, vectors)
-        for cells, total in sums.items():
-            self._means[cells] = total / cells.cells_a_donor[:, None]
+        with progress(f"Embedding {cohort.name} with {self.name}", len(positions)) as advance:
+            for run, counts in cohort.read(positions):
+                yield run, embedder(counts, advance)
         note(
             f"{self.name} on {cohort.name}: embedded {embedder.embedded - embedded:,} cells, "
             f"took {embedder.reused - reused:,} from the cache"
         )
-
-    def fold_features(self, cells: Selection, training: Bools) -> Floats:
-        return self._means[cells][None]
-
-    def transfer_features(self, source: Selection, target: Selection) -> tuple[Floats, Floats]:
-        return self._means[source], self._means[target]
-
-    def norm_quartiles(self, cells: Selection) -> list[float]:
-        """Of the embeddings' lengths, in a selection that came first in `summarise`."""
-        quartiles = np.percentile(np.concatenate(self._norms[cells]), [0, 25, 50, 75, 100])
-        return [float(f"{value:.6g}") for value in quartiles]
 
     def facts(self) -> ModelFacts:
         return ModelFacts(
@@ -90,34 +66,35 @@ class ModelArm:
         )
 
 
-def open_model_arms(
-    entries: Sequence[ModelPlan],
-    cohorts: Sequence[Cohort],
-    seed: int,
-    search: Sequence[Path],
-    device: str,
-    workers: int | None,
-) -> tuple[list[ModelArm], dict[str, str]]:
-    """The models, and for each whose weights cannot be had, how to stage them."""
-    arms, absent = [], {}
-    for entry in entries:
+@dataclass(frozen=True)
+class ModelOpener:
+    seed: int
+    search: Sequence[Path]
+    device: str
+    workers: int | None
+    unfetched: Mapping[str, str]  # arms that must not be downloaded now, and why they are absent
+    absent: dict[str, str] = field(default_factory=dict)  # how to stage each one's weights
+
+    def open(self, entry: ModelPlan, cohorts: Mapping[str, Counts]) -> ModelArm | None:
+        """None if its weights cannot be had."""
+        if entry.arm in self.unfetched:
+            self.absent[entry.arm] = self.unfetched[entry.arm]
+            return None
         # A plan without models should not wait for torch to load.
         from capsule.models.checkpoint import open_checkpoint
         from capsule.models.model import Model
 
         try:
-            checkpoint = open_checkpoint(entry.ref, seed=seed, search=search)
+            checkpoint = open_checkpoint(entry.ref, seed=self.seed, search=self.search)
         except UnavailableError as error:
-            absent[entry.arm] = str(error)
-            note(f"{entry.arm} will not be run. {error}")
-            continue
+            self.absent[entry.arm] = str(error)
+            return None
         model = Model(
             checkpoint,
             layer=entry.layer,
             pooling=entry.pooling,
             precision=entry.precision,
-            device=device,
-            workers=workers,
+            device=self.device,
+            workers=self.workers,
         )
-        arms.append(ModelArm(entry, model, cohorts))
-    return arms, absent
+        return ModelArm(entry, model, cohorts)

@@ -13,10 +13,11 @@ from capsule.evidence.facts import OwnTests
 from capsule.judge.clauses import Verdict, Verdicts
 from capsule.judge.junit import JUNIT_FILE, as_junit
 from capsule.locations import PACKAGE, shipped
+from capsule.plans.hypotheses import BUILT_IN, Rule
 from capsule.plans.loading import PlanFile
 from capsule.plans.locking import Lock, check_tests, hash_tests
-from capsule.plans.schema import Plan, Rule
-from capsule.published.quoted import BUILT_IN, is_published
+from capsule.plans.schema import Plan
+from capsule.published.quoted import is_published
 
 
 def judge(folder: Path, own: Path | None = None) -> Verdicts:

@@ -9,10 +9,11 @@ from capsule.errors import InputError
 from capsule.judge.clauses import Verdict, Verdicts
 from capsule.judge.plugin import rule_id
 from capsule.judge.trial import Trial
+from capsule.plans.hypotheses import BUILT_IN, Rule
 from capsule.plans.loading import load_plan
 from capsule.plans.locking import checked_lock
-from capsule.plans.schema import Plan, Rule
-from capsule.published.quoted import BUILT_IN, Quoted, is_published, read_quoted
+from capsule.plans.schema import Plan
+from capsule.published.quoted import Quoted, is_published, read_quoted
 from capsule.results.records import Results
 
 _TRIAL = pytest.StashKey[Trial]()

@@ -32,6 +32,12 @@ class Trial:
             self.not_run("Its weights could not be had; the warnings say how to stage them.")
         return self.arm
 
+    def needs(self, cohort: str, purpose: str) -> None:
+        """Ends the test as `not testable` if the cohort could not be had."""
+        facts = self.results if isinstance(self.results, Quoted) else self.results.facts
+        if cohort in facts.absent_cohorts:
+            self.not_testable(f"No data for {cohort}, {purpose}.")
+
     def not_run(self, reason: str) -> NoReturn:
         self._skip("not run", reason)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from capsule.errors import InputError, UnavailableError
-from capsule.files import sha256_of
+from capsule.files import check_room, sha256_of
 from capsule.locations import cache_folder
 from capsule.models.architecture import Architecture, read_architecture
 from capsule.models.dictionaries import Generation, published_paths, refuse_lfs_pointer
@@ -65,17 +65,27 @@ SHA256 = {
 }
 
 
-def fetch_preset(name: str, *, with_weights: bool) -> Path:
-    """The preset's checkpoint folder in the cache. Files already there need no network."""
-    preset = PRESETS[name]
-    root = cache_folder() / "models" / "Geneformer"
-    config = f"{preset.folder}/config.json"
+def _files(preset: Preset, with_weights: bool) -> tuple[Path, str, dict[str, str]]:
+    """The repository's copy in the cache, and in it the configuration and the pinned files."""
     pinned = {path: SHA256[Path(path).name] for path in published_paths(preset.generation)}
     if with_weights:
         pinned[f"{preset.folder}/model.safetensors"] = SHA256[preset.folder]
-    if missing := [path for path in (config, *pinned) if not (root / path).is_file()]:
+    return cache_folder() / "models" / "Geneformer", f"{preset.folder}/config.json", pinned
+
+
+def missing_files(name: str, *, with_weights: bool) -> list[str]:
+    root, config, pinned = _files(PRESETS[name], with_weights)
+    return [path for path in (config, *pinned) if not (root / path).is_file()]
+
+
+def fetch_preset(name: str, *, with_weights: bool) -> Path:
+    """The preset's checkpoint folder in the cache. Files already there need no network."""
+    preset = PRESETS[name]
+    root, config, pinned = _files(preset, with_weights)
+    if missing := missing_files(name, with_weights=with_weights):
         size = f" ({preset.weights_megabytes:,} MB of weights)" if with_weights else ""
         note(f"Downloading {name} from {REPOSITORY}{size}")
+        check_room(root, preset.weights_megabytes * 10**6 * with_weights, name, "CAPSULE_CACHE")
         _download(name, missing, root)
 
     wrong = [path for path, expected in pinned.items() if sha256_of(root / path) != expected]

@@ -1,6 +1,7 @@
 """Finding a plan and reading its YAML, with errors that name the key."""
 
 import difflib
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -25,6 +26,11 @@ class PlanFile:
     text: bytes
     plan: Plan
 
+    @property
+    def name(self) -> str:
+        """As a command would take it."""
+        return self.path.stem if self.path.parent == BUILTIN else shlex.quote(str(self.path))
+
 
 def load_plan(source: str | Path) -> PlanFile:
     """`source` is a file or a built-in plan's name."""
@@ -32,7 +38,7 @@ def load_plan(source: str | Path) -> PlanFile:
     path = Path(source) if Path(source).is_file() else builtin.get(str(source))
     if path is None:
         raise InputError(
-            f"The plan '{source}' is neither a file nor built in ({', '.join(builtin)}). "
+            f"The plan '{source}' is neither a file nor built in ({', '.join(sorted(builtin))}). "
             "'capsule init' writes one for your data."
         )
     text = read_small(path)

@@ -14,8 +14,9 @@ from pydantic import Field
 from capsule.errors import InputError, listed
 from capsule.files import sha256_of, written_whole
 from capsule.locations import expanded
+from capsule.plans.fields import Section
 from capsule.plans.loading import BUILTIN, PlanFile, load_plan, parse, read_small
-from capsule.plans.schema import Plan, Section
+from capsule.plans.schema import Plan
 
 
 class Entry(Section):
@@ -41,16 +42,22 @@ class Lock(Section):
 
 
 def content_of(plan: Plan, salt: str | None = None) -> dict[str, Any]:
-    """The keys that are written. With pseudonyms, a keyed hash stands for each excluded donor."""
+    """The keys that are written. With pseudonyms, a keyed hash stands for each donor's id."""
 
     def hidden(donor: str) -> str:
         digest = hmac.new(str(salt).encode(), donor.encode(), "sha256").hexdigest()
         return donor if re.fullmatch("hidden-[0-9a-f]{16}", donor) else f"hidden-{digest[:16]}"
 
     content = plan.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    for cohort in content["cohorts"].values():
-        if plan.pseudonyms and "exclude_donors" in cohort:
+    if not plan.pseudonyms:
+        return content
+    for name, cohort in content["cohorts"].items():
+        if "exclude_donors" in cohort:
             cohort["exclude_donors"] = list(map(hidden, cohort["exclude_donors"]))
+        if merge := plan.cohorts[name].merge:
+            cohort["merge"] = {hidden(one): list(map(hidden, ids)) for one, ids in merge.items()}
+    for overlap in content.get("overlaps", ()):
+        overlap.update({name: hidden(donor) for name, donor in overlap.items()})
     return content
 
 

@@ -1,57 +1,44 @@
 """Every key of a plan. A lock covers only the keys that are written, so no default may change."""
 
-import unicodedata
 from collections import Counter
 from pathlib import PurePath
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from capsule.choices import (
     BASELINE,
     BOOTSTRAP_DRAWS,
     DEFAULT_SEED,
+    SUPPLIED,
     UNTRAINED,
     Analysis,
     Control,
     Layer,
-    Outcome,
     Pooling,
     Precision,
     StratumKind,
 )
+from capsule.plans.fields import (
+    IF_ANY,
+    Cap,
+    Draws,
+    Paths,
+    PathText,
+    Penalty,
+    Section,
+    Seed,
+    Share,
+    Spread,
+    Text,
+    Texts,
+    cap_order,
+)
+from capsule.plans.hypotheses import Hypotheses
+from capsule.plans.sections import Bounds, Downloads, Expected, Quality, SheetPlan
 
 MOST_DONORS = 2_000
 FEWEST_IN_A_CLASS = 3  # with one held out, every inner fold must still train on both classes
-
-
-def _printable(text: str) -> str:
-    if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
-        raise ValueError("must not hold control characters")
-    return text
-
-
-Text = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
-PathText = Annotated[str, Field(min_length=1, max_length=4_096), AfterValidator(_printable)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Draws = Annotated[int, Field(ge=100, le=1_000_000)]
-Spread = Annotated[float, Field(ge=0, le=10)]
-Penalty = Annotated[float, Field(ge=1e-6, le=1e4)]
-
-
-def _cell_cap(value: object) -> object:
-    text = str(value).lower() if isinstance(value, str | int) else ""
-    if text != "all" and not (text.isdecimal() and int(text) > 0):
-        raise ValueError("must be a positive whole number of cells, in digits alone, or 'all'")
-    return text if text == "all" else int(text)
-
-
-Cap = Annotated[int | Literal["all"], BeforeValidator(_cell_cap)]
-
-
-def cap_order(cap: Cap) -> float:
-    return float("inf") if cap == "all" else cap
 
 
 def covariate_arm(column: str) -> str:
@@ -60,12 +47,6 @@ def covariate_arm(column: str) -> str:
 
 def adjusted_arm(arm: str) -> str:
     return f"adjusted-{arm}"
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True
-    )
 
 
 class Simulation(Section):
@@ -86,12 +67,14 @@ class Simulation(Section):
 
 class CohortPlan(Section):
     role: Literal["primary", "external"] = "primary"
-    path: PathText | None = None
+    path: Paths | None = None
+    download: Downloads | None = None
     simulate: Simulation | None = None
+    sheet: SheetPlan | None = None
     donor: Text
     label: Text
-    case: Text
-    control: Text
+    case: Texts
+    control: Texts
     sample: Text | None = None
     cell_type: Text | None = None
     region: Text | None = None
@@ -99,15 +82,32 @@ class CohortPlan(Section):
     genes: Text | None = None
     counts: Text | None = None
     exclude_donors: list[Text] = []
+    merge: Annotated[dict[Text, Texts], IF_ANY] = {}
+    keep: Annotated[dict[Text, Texts], IF_ANY] = {}
+    drop: Annotated[dict[Text, Texts], IF_ANY] = {}
+    bounds: Annotated[dict[Text, Bounds], IF_ANY] = {}
+    quality: Quality | None = None
+    expect: Expected | None = None
     own_donor_ids: bool = False
     credit: PathText | None = None
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Each column that the cohort names, and a key that names it."""
+        keys = ("region", "cell_type", "sample", "label", "donor")
+        several = ("bounds", "drop", "keep", "covariates")
+        found = {name: key for key in several for name in getattr(self, key)}
+        return found | {name: key for key in keys if (name := getattr(self, key))}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.path is None) == (self.simulate is None):
             raise ValueError("needs either 'path' or 'simulate'")
-        if self.case.casefold() == self.control.casefold():
+        if set(map(str.casefold, self.case)) & set(map(str.casefold, self.control)):
             raise ValueError("'case' and 'control' must differ")
+        merged = [part for parts in self.merge.values() for part in parts]
+        if len(set(merged)) < len(merged):
+            raise ValueError("'merge' gives one id to two donors")
         if len(set(self.covariates)) < len(self.covariates):
             raise ValueError("'covariates' names a column twice")
         return self
@@ -119,6 +119,12 @@ class ModelPlan(Section):
     layer: Layer = "last"
     pooling: Pooling | None = None
     precision: Precision = "auto"
+    unit_length: Annotated[bool, Field(exclude_if=bool)] = True
+
+    @property
+    def supplied(self) -> bool:
+        """Whether the user brings the embeddings."""
+        return self.ref.startswith(SUPPLIED)
 
     @property
     def untrained(self) -> bool:
@@ -127,6 +133,9 @@ class ModelPlan(Section):
     @property
     def arm(self) -> str:
         """The name in every table and figure. Untrained weights always show in it."""
+        if self.supplied:
+            kind, _, where = self.ref.partition(":")
+            return self.name or (where if kind == "obsm" else PurePath(where).name.split(".")[0])
         name = self.name or PurePath(self.ref.removeprefix(UNTRAINED)).name.lower() or "model"
         unlabelled = self.untrained and "untrained" not in name.lower()
         return f"untrained-{name}" if unlabelled else name
@@ -137,6 +146,15 @@ class ModelPlan(Section):
         return self.model_copy(
             update={"ref": UNTRAINED + self.ref, "name": f"untrained-{self.arm}"}
         )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.ref.removeprefix(UNTRAINED).startswith(SUPPLIED):
+            if self.untrained or self.model_fields_set & {"layer", "pooling", "precision"}:
+                raise ValueError("an embedding that you supply takes only 'name' and 'unit_length'")
+            if not self.arm:
+                raise ValueError("'ref' needs a key or a file after the colon, as in obsm:X_scVI")
+        return self
 
 
 class BaselinePlan(Section):
@@ -169,75 +187,6 @@ class StrataPlan(Section):
     min_cells: int = Field(default=5, ge=1)
 
 
-class Rule(Section):
-    """A hypothesis's thresholds. The rule itself is its file in `verdicts/`."""
-
-    version: ClassVar[int] = 2
-    expect: Outcome = "supported"
-
-
-class H1(Rule):
-    min_auc: Share = 0.75
-    min_gain: Share = 0.05
-    alpha: Share = 0.05
-    analysis: Analysis = "primary"
-
-
-class H1c(Rule):
-    """H1's thresholds on the calibrated analysis, where H1 itself honours a registration."""
-
-    version: ClassVar[int] = 1
-
-
-class H4(Rule):
-    levels: list[Cap] = Field(min_length=2, max_length=10)
-    max_span: Share = 0.05
-    bootstrap_draws: Draws = 1_000
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.levels != sorted(set(self.levels), key=cap_order):
-            raise ValueError("'levels' must rise, without repeats")
-        return self
-
-
-class H5(Rule):
-    min_auc: Share = 0.65
-    min_lower_bound: Share = 0.5
-    c: Penalty = 1
-
-
-class Hypotheses(Section):
-    h1: H1 | None = Field(default=None, alias="H1")
-    h1c: H1c | None = Field(default=None, alias="H1c")
-    h4: H4 | None = Field(default=None, alias="H4")
-    h5: H5 | None = Field(default=None, alias="H5")
-
-    @property
-    def rules(self) -> dict[str, Rule]:
-        return {name.capitalize(): rule for name, rule in self if rule is not None}
-
-    @property
-    def versions(self) -> dict[str, int]:
-        return {name: rule.version for name, rule in self.rules.items()}
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_names_take_the_defaults(cls, value: object) -> object:
-        return (
-            {key: rule or {} for key, rule in value.items()} if isinstance(value, dict) else value
-        )
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if bool(self.h1 and self.h1.analysis == "registered") != bool(self.h1c):
-            raise ValueError(
-                "needs both 'H1: {analysis: registered}' and H1c, which checks it on the "
-                "calibrated analysis, or neither"
-            )
-        return self
-
-
 class Plan(Section):
     format: int = Field(default=1, ge=1, le=1)
     name: Text
@@ -254,6 +203,8 @@ class Plan(Section):
     sampling_seeds: list[Seed] = Field(default=[], max_length=100)
     bootstrap_draws: Draws = BOOTSTRAP_DRAWS
     hypotheses: Hypotheses
+    overlaps: Annotated[list[dict[Text, Text]], IF_ANY] = []
+    deviations: Annotated[list[PathText], Field(max_length=100), IF_ANY] = []
     verdicts: PathText | None = None
     pseudonyms: bool = False
     replicates: Literal["pd-fm-bench"] | None = None
@@ -268,7 +219,16 @@ class Plan(Section):
 
     @property
     def levels(self) -> list[Cap]:
-        return self.hypotheses.h4.levels if self.hypotheses.h4 else []
+        return rule.levels if (rule := self.hypotheses.over_levels) else []
+
+    @property
+    def deciding_h5(self) -> list[str]:
+        """The other external cohorts are shown beside these."""
+        return (self.hypotheses.h5 and self.hypotheses.h5.cohorts) or self.external
+
+    def shared_donors(self, cohort: str, other: str) -> list[str]:
+        """The ids in `cohort` of those declared to be in `other` too."""
+        return [one[cohort] for one in self.overlaps if {cohort, other} <= one.keys()]
 
     @property
     def has_registered(self) -> bool:
@@ -284,7 +244,7 @@ class Plan(Section):
 
     def twin_of(self, model: ModelPlan) -> ModelPlan | None:
         """A trained model's untrained control, which may be one of the plan's own models."""
-        if model.untrained or "untrained" not in self.controls:
+        if model.untrained or model.supplied or "untrained" not in self.controls:
             return None
         wanted = model.twin.model_dump(exclude={"name"})
         listed = (other for other in self.models if other.model_dump(exclude={"name"}) == wanted)
@@ -317,4 +277,27 @@ class Plan(Section):
             raise ValueError("'sampling_seeds' must differ from each other and from 'seed'")
         if self.sampling_seeds and self.cells == "all":
             raise ValueError("'sampling_seeds' has nothing to vary when 'cells' is 'all'")
+        return self
+
+    @model_validator(mode="after")
+    def _check_cohort_names(self) -> Self:
+        rules = self.hypotheses
+        named = {name: "overlaps" for one in self.overlaps for name in one}
+        named |= {rules.h2.cohort: "H2"} if rules.h2 else {}
+        named |= {rules.h3.source: "H3"} if rules.h3 else {}
+        for name in named.keys() - self.cohorts.keys():
+            raise ValueError(f"'{named[name]}' names '{name}', which is not among the 'cohorts'")
+        for name in set(self.deciding_h5) - set(self.external):
+            raise ValueError(f"'H5' names '{name}', which is not a cohort with 'role: external'")
+        if any(len(one) < 2 for one in self.overlaps):
+            raise ValueError("each of 'overlaps' needs two cohorts: {first: id, second: id}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_cohorts(self) -> Self:
+        for name, cohort in self.cohorts.items():
+            if cohort.quality and (cohort.quality.min_cells or 0) > cap_order(self.cells):
+                raise ValueError(f"'min_cells' of '{name}' is more than 'cells' lets a donor give")
+            if self.pseudonyms and cohort.donor in (*cohort.keep, *cohort.drop):
+                raise ValueError("with 'pseudonyms', leave donors out by 'exclude_donors' alone")
         return self

@@ -7,15 +7,16 @@ plan:
     wang: &external
       {role: external, path: unpublished, donor: donor, label: disease, case: PD, control: control}
     adams: *external
+    kamath: *external
   models: [{ref: geneformer-v2-104m}]
   hypotheses:  # `expect` is the adjudicated outcome
     H1: {expect: not supported}
-    H2: {cells: dopaminergic, expect: not testable}
+    H2: {cohort: kamath, expect: not testable}
     H3: {source: kamath, expect: not testable}
     H4: {levels: [5000, 25000, 50000], expect: not run}
     # Never adjudicated. The value at 50 nuclei is not given, and lies between these two.
     H4s: {levels: [25, 100], expect: supported}
-    H5: {expect: inconclusive}
+    H5: {cohorts: [wang, adams], expect: inconclusive}
 
 primary:
   cases: 73
@@ -37,7 +38,6 @@ transfer:
       baseline: {auc: 0.944, ci95: [0.819, 1.000]}
       geneformer-v2-104m: {auc: 0.694, ci95: [0.324, 1.000]}
 absent_cohorts: [kamath, wang]
-absent_cells: [dopaminergic]
 
 elsewhere:
   - {disease: "Parkinson's", source: PD-FM-BENCH, donors: 97, delta: 0.026, ci95: [-0.066, 0.118]}

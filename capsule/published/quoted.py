@@ -3,39 +3,12 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
-
+from capsule.plans.fields import Section
 from capsule.plans.loading import parse
-from capsule.plans.schema import H4, Hypotheses, Plan, Rule, Section, Share
+from capsule.plans.schema import Plan
 from capsule.stats.delong import Interval
 
 PUBLISHED = "published"
-
-
-class H2(Rule):
-    cells: str
-    min_ari: Share = 0.4
-
-
-class H3(Rule):
-    source: str
-    min_auc: Share = 0.7
-    min_gain: Share = 0.1
-
-
-class PublishedHypotheses(Hypotheses):
-    """With the three that capsule judges on quoted values, and has no analysis for."""
-
-    h2: H2 | None = Field(default=None, alias="H2")
-    h3: H3 | None = Field(default=None, alias="H3")
-    h4s: H4 | None = Field(default=None, alias="H4s")
-
-
-BUILT_IN = {str(field.alias) for field in PublishedHypotheses.model_fields.values()}
-
-
-class PublishedPlan(Plan):
-    hypotheses: PublishedHypotheses
 
 
 class QuotedArm(Section):
@@ -77,7 +50,7 @@ class Elsewhere(Section):
 
 
 class Quoted(Section):
-    plan: PublishedPlan
+    plan: Plan
     primary: QuotedComparison
     null_percentile95: float
     levels: list[QuotedComparison]
@@ -85,7 +58,6 @@ class Quoted(Section):
     subtype_ari: dict[str, float] = {}  # by model
     fine_tuned: dict[str, FineTuned] = {}  # by cohort
     absent_cohorts: list[str]
-    absent_cells: list[str]
     elsewhere: list[Elsewhere]
     warnings: list[str]
     remarks: list[str]

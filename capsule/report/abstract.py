@@ -20,6 +20,9 @@ _LONGEST_IN_A_TITLE = 60
 _GISTS = {
     "H1": "a gain over the baseline",
     "H1c": "the same, calibrated",
+    "H2": "recovering a subtype",
+    "H3": "transfer after fine-tuning",
+    "H4s": "the same, at substitute numbers",
     "H4": "a difference that is stable over numbers of cells",
     "H5": "transfer to other cohorts",
 }

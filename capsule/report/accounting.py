@@ -33,14 +33,19 @@ def _inputs(found: Findings) -> Iterator[Item]:
     compared = {plan.primary: results.primary, **results.transfer}
     for name in (plan.primary, *plan.external):
         cap = "every cell" if plan.cells == "all" else f"{some(plan.cells, 'cell')} a donor"
-        planned = f"{plan.cohorts[name].role.capitalize()}; {cap}"
+        aside = ", not counted in H5" * (name not in (plan.primary, *plan.deciding_h5))
+        planned = f"{plan.cohorts[name].role.capitalize()}{aside}; {cap}"
         if one := compared.get(name):
             performed = f"{some(one.cases + one.controls, 'donor')}, {some(one.cells, 'cell')}"
             short = f"; {some(len(one.short_donors), 'donor')} gave fewer" * bool(one.short_donors)
-            yield Item(f"Cohort {name}", planned, performed + short, not short)
+            own = "; from other files than the plan's" * results.facts.cohorts[name].replaced
+            yield Item(f"Cohort {name}", planned, performed + short + own, not (short or own))
         else:
             yield Item(f"Cohort {name}", planned, "Not found", False)
     for model in plan.models:
+        if model.supplied:
+            yield Item(f"Model {model.arm}", "Supplied embeddings", "Every sampled cell had one")
+            continue
         planned = "Random weights" if model.untrained else "Trained weights"
         ran = results.facts.models.get(model.arm)
         performed = f"Ran in {ran.precision}" if ran else "Not run: the weights could not be had"
@@ -113,7 +118,9 @@ def limitations(found: Findings) -> Iterator[str]:
         if results.checks_covariates
         else "Age, sex, batch and other facts about the donors were not controlled for."
     )
-    if any(not model.untrained for model in results.facts.models.values()):
+    if any(model.supplied for model in results.facts.models.values()):
+        yield "Supplied embeddings were made elsewhere, so a held-out donor may have shaped them."
+    if any(not (model.untrained or model.supplied) for model in results.facts.models.values()):
         yield "Whether a model's pretraining data held these donors was not checked."
     yield (
         "A donor's features are means over its cells, and the classifier is linear. The intervals "

@@ -17,7 +17,7 @@ def _rulings(found: Findings, name: str) -> Iterator[str]:
     if name not in found.by_hypothesis:
         yield f"The plan does not test {name}."
     for id_, verdicts in found.by_hypothesis.items():
-        if id_ not in (name, f"{name}c") or id_ not in found.plan.hypotheses.rules:
+        if id_ not in (name, f"{name}c", f"{name}s") or id_ not in found.plan.hypotheses.rules:
             continue
         yield outcome_sentence(id_, verdicts)
         if len(verdicts) > MOST_NAMED:
@@ -64,4 +64,5 @@ def _transfer(found: Findings) -> Iterator[str]:
             f"{number(cohort.arms[arm].auc)} ({interval(cohort.arms[arm].ci95)})"
             for arm in (BASELINE, *_named(found))
         ]
-        yield f"In {name} ({some(cohort.cases + cohort.controls, 'donor')}), {joined(aucs)}."
+        aside = ", which H5 does not count" * (name not in found.plan.deciding_h5)
+        yield f"In {name} ({some(cohort.cases + cohort.controls, 'donor')}{aside}), {joined(aucs)}."

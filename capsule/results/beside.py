@@ -12,7 +12,8 @@ def beside_published(results: Results) -> list[Beside]:
     """Like with like: pooled AUCs, DeLong's and the bootstrap's intervals, and trained weights."""
     quoted, ours = read_quoted(), results.registered or results.primary
     theirs = quoted.plan.models[0].arm
-    model = next((arm for arm, one in results.facts.models.items() if not one.untrained), "")
+    models = results.facts.models.items()
+    model = next((arm for arm, one in models if not (one.untrained or one.supplied)), "")
     arms = (("Geneformer", model, theirs), ("Baseline", BASELINE, BASELINE))
     rows = []
     for name, our_arm, their_arm in arms:

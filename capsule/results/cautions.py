@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from capsule.errors import listed
-from capsule.evidence.facts import CohortFacts
+from capsule.evidence.facts import CohortFacts, SheetFacts
 from capsule.plans.schema import Plan
 from capsule.results.controls import control_cautions
 from capsule.results.records import Comparison, Results
@@ -22,6 +22,11 @@ def cautions(plan: Plan, results: Results) -> list[str]:
             f"Untrained weights ({', '.join(untrained)}): a control with seeded random weights, "
             "which says nothing about a pretrained model."
         )
+    if supplied := [name for name, model in facts.models.items() if model.supplied]:
+        found.append(
+            f"Supplied embeddings ({', '.join(supplied)}): capsule cannot tell what they were "
+            "fitted on. If that included these donors or their labels, the AUC may be too high."
+        )
     if results.exploratory:
         found.append("Exploratory: the plan was not locked before this run.")
     if (own := facts.own_tests) and not own.ran:
@@ -38,7 +43,7 @@ def cautions(plan: Plan, results: Results) -> list[str]:
         f"{cohort}: {model.arm} sees only {known:,} genes; it has {model.vocabulary:,} tokens."
         for model in facts.models.values()
         for cohort, known in model.known_genes.items()
-        if known < _LOW_COVERAGE * model.vocabulary
+        if known < _LOW_COVERAGE * (model.vocabulary or 0)
     ]
     return [*found, *_about_method(plan, results)]
 
@@ -101,8 +106,24 @@ def _about_cohort(cohort: CohortFacts, comparison: Comparison) -> Iterator[str]:
         yield f"{cohort.name}: {some(cohort.merged_columns, 'repeated gene column')} summed."
     if cohort.unnamed_columns:
         yield f"{cohort.name}: {some(cohort.unnamed_columns, 'unnamed gene column')} left out."
+    if cohort.unshared_genes:
+        yield f"{cohort.name}: left out {some(cohort.unshared_genes, 'gene')} not in every file."
+    if cohort.replaced:
+        yield f"{cohort.name}: read from files that --cohort named in place of the plan's."
+    if cohort.sheet:
+        yield from (f"{cohort.name}: {line}" for line in sheet_cautions(cohort.sheet))
     if cohort.repeated_barcodes:
         yield (
             f"{cohort.name}: {some(cohort.repeated_barcodes, 'cell')} shared a donor and barcode "
             "with another and went into the sample with it. Set 'sample' to tell them apart."
         )
+
+
+def sheet_cautions(sheet: SheetFacts) -> Iterator[str]:
+    if sheet.unlisted:
+        yield f"the sample sheet has no row for the {sheet.matches} {listed(sheet.unlisted, 3)}."
+    if sheet.unused_rows:
+        such = f", such as {listed(sheet.unused[:3])}" * bool(sheet.unused)
+        yield f"no data for {some(sheet.unused_rows, 'row')} of the sample sheet{such}."
+    if sheet.replaced:
+        yield f"the sample sheet's {listed(sheet.replaced)} replaced other values in the data."

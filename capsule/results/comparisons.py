@@ -5,7 +5,7 @@ from statistics import median
 
 from capsule.choices import BASELINE
 from capsule.evidence.scores import Predictions
-from capsule.plans.schema import Cap, cap_order
+from capsule.plans.fields import Cap, cap_order
 from capsule.results.records import ArmResult, Comparison, Estimator, Gain
 from capsule.stats.bootstrap import bootstrap_difference, resampled_aucs
 from capsule.stats.calibrated import calibrated_auc, calibrated_difference

@@ -3,7 +3,8 @@
 from typing import Literal
 
 from capsule.choices import BASELINE
-from capsule.plans.schema import FEWEST_IN_A_CLASS, H1, Plan
+from capsule.plans.hypotheses import H1
+from capsule.plans.schema import FEWEST_IN_A_CLASS, Plan
 from capsule.results.records import Comparison, Outlook, Prospect
 from capsule.stats.power import WANTED_POWER, Power, Thresholds, noise_of, observed_noise
 

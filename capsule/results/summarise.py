@@ -8,7 +8,8 @@ from capsule.evidence import scores as names
 from capsule.evidence.facts import Facts, StratumFacts
 from capsule.evidence.scores import PRIMARY, REGISTERED, Predictions
 from capsule.evidence.whole import Evidence
-from capsule.plans.schema import Cap, Plan, adjusted_arm
+from capsule.plans.fields import Cap
+from capsule.plans.schema import Plan, adjusted_arm
 from capsule.published.quoted import read_quoted
 from capsule.results.beside import beside_published
 from capsule.results.cautions import cautions
@@ -97,7 +98,7 @@ class _Analyses:
         )
 
     def levels(self) -> list[Level]:
-        if (rule := self.plan.hypotheses.h4) is None:
+        if (rule := self.plan.hypotheses.over_levels) is None:
             return []
         donors, levels = self.facts.cohorts[self.plan.primary].donors, []
         for below, cap in zip([None, *rule.levels], rule.levels, strict=False):

@@ -77,6 +77,7 @@ def _hypothesis_nodes(found: Findings) -> dict[str, list[str]]:
 def _hypotheses(axes: Axes, nodes: dict[str, list[str]]) -> None:
     _canvas(axes, "b  Hypotheses", 1, len(nodes))
     sources = {"H4": "Nested samples", "H5": "External cohorts"}
+    sources |= {"H2": "Cell clusters", "H3": "Fine-tuning", "H4s": "Smaller samples"}
     root = (len(nodes) - 1) / 2
     _box(axes, 0, root, 0.17, 0.7, "Arms")
     for row, (name, outcomes) in enumerate(nodes.items()):
@@ -112,11 +113,8 @@ def _inputs(found: Findings) -> list[tuple[str, str, bool]]:
         rows.append((name, state, bool(cohort)))
     for model in found.plan.models:
         ran = model.arm in facts.models
-        state = (
-            ("random weights" if model.untrained else "trained weights")
-            if ran
-            else "weights absent"
-        )
+        weights = "random weights" if model.untrained else "trained weights"
+        state = "supplied" if model.supplied else weights if ran else "weights absent"
         rows.append((model.arm, state, ran))
     return rows
 

@@ -73,6 +73,9 @@ def _coverage(axes: Axes, found: Findings) -> None:
         return
     facts = found.results.facts
     for row, (name, model) in enumerate(facts.models.items()):
+        if model.supplied:
+            axes.text(2, row, "supplied, so not known", va="center", color="#555555")
+            continue
         shares = {
             cohort: 100 * n / facts.cohorts[cohort].genes for cohort, n in model.known_genes.items()
         }

@@ -18,10 +18,15 @@ def draw(found: Findings) -> Figure:
     _cohorts(a, found, names)
     _models(b, found)
     c.set_title("c  Fine-tuning (H3)")
-    style.explain_absence(c, "The plan has no fine-tuning.")
+    style.explain_absence(c, _why_absent(found, "H3", "The plan has no fine-tuning."))
     d.set_title("d  Subtypes (H2)")
-    style.explain_absence(d, "The plan has no clustering.")
+    style.explain_absence(d, _why_absent(found, "H2", "The plan has no clustering."))
     return figure
+
+
+def _why_absent(found: Findings, hypothesis: str, unplanned: str) -> str:
+    verdicts = found.by_hypothesis.get(hypothesis)
+    return f"{hypothesis} is {verdicts[0].outcome}." if verdicts else unplanned
 
 
 def _cohorts(axes: Axes, found: Findings, names: list[str]) -> None:

@@ -1,0 +1,85 @@
+"""A sample's counts, kept between the many passes that arms make over them."""
+
+import tempfile
+import weakref
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from capsule.arrays import Ints
+from capsule.cohorts.counts import BLOCK_CELLS, Counts
+from capsule.files import free_bytes
+from capsule.progress import note, progress
+from capsule.readers.matrices import Matrix, RowMajor
+from capsule.readers.prepared import writable_folder
+from capsule.readers.row_store import column_type
+from capsule.readers.vectors import FileVector
+from capsule.wording import in_bytes
+
+KEPT_BYTES = 1 << 30
+_PROBED_CELLS = 256
+_SPARE_ROOM = 1.5  # times the estimate
+
+
+class SampledCounts:
+    """In memory if they fit `kept_bytes`, else in a scratch file, else read again for each pass."""
+
+    def __init__(self, name: str, counts: Counts, rows: Ints, kept_bytes: int) -> None:
+        self._counts, self._rows, self._blocks = counts, rows, dict[int, csr_array]()
+        self._copy: Matrix | None = None
+        self._fits = 8 * len(rows) * len(counts.genes.names) <= kept_bytes
+        if self._fits:
+            return
+        probed = counts.read(rows[:: max(1, len(rows) // _PROBED_CELLS)])
+        entries = probed.nnz / probed.shape[0] * len(rows)
+        self._fits = 8 * entries <= kept_bytes
+        size = entries * (4 + column_type(probed.shape[1]).itemsize)
+        if self._fits:
+            return
+        if _SPARE_ROOM * size < free_bytes(writable_folder()):
+            self._copy = self._copied(name)
+        else:
+            note(
+                f"{name} is read again for every pass, which is slow. With CAPSULE_CACHE on a disk "
+                f"that has {in_bytes(_SPARE_ROOM * size)} free, it would be read once."
+            )
+
+    def read(self, positions: Ints) -> Iterator[tuple[Ints, csr_array]]:
+        """Yield the rising `positions` in runs, each with its counts, which must not be changed."""
+        numbers, starts = np.unique(positions // BLOCK_CELLS, return_index=True)
+        for number, run in zip(numbers.tolist(), np.split(positions, starts[1:]), strict=False):
+            if not self._fits:
+                yield (
+                    run,
+                    self._copy.read(run) if self._copy else self._counts.read(self._rows[run]),
+                )
+                continue
+            if number not in self._blocks:
+                rows = self._rows[number * BLOCK_CELLS :][:BLOCK_CELLS]
+                self._blocks[number] = self._counts.read(rows)
+            block = self._blocks[number]
+            yield run, block if len(run) == block.shape[0] else block[run % BLOCK_CELLS]
+
+    def _copied(self, name: str) -> Matrix:
+        """One pass in the file's own order inflates and sorts everything once."""
+        shape = len(self._rows), len(self._counts.genes.names)
+        kind, (starts, stops), written = column_type(shape[1]), np.zeros((2, shape[0]), int), 0
+        # These have no name, so they vanish however the process ends.
+        columns, values = (tempfile.TemporaryFile(dir=writable_folder()) for _ in range(2))  # noqa: SIM115
+        with progress(f"Copying the sample of {name}", shape[0]) as advance:
+            for file in (columns, values):
+                weakref.finalize(self, file.close)
+            for places, piece in self._counts.pieces(self._rows):
+                offsets = piece.indptr.astype(int) + written
+                starts[places], stops[places], written = offsets[:-1], offsets[1:], offsets[-1]
+                columns.write(piece.indices.astype(kind).data)
+                values.write(piece.data.data)
+                advance(len(places))
+        columns.flush()
+        values.flush()
+        vectors = (
+            FileVector.flat(file.fileno(), dtype, written)
+            for file, dtype in ((columns, kind), (values, np.float32))
+        )
+        return RowMajor(shape, starts, stops, *vectors)

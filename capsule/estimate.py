@@ -1,0 +1,172 @@
+"""A study's time and memory, scaled up from a few seconds of each kind of work."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from capsule.analyses.classifiers import classifier_for, null_classifier
+from capsule.cohorts.cohort import Cohort
+from capsule.cohorts.sampled_counts import KEPT_BYTES
+from capsule.cohorts.selection import Selection
+from capsule.evidence.scores import PRIMARY
+from capsule.features.baseline import Baseline
+from capsule.features.foundation import ModelArm
+from capsule.inputs import Inputs
+from capsule.plans.fields import Cap, cap_order
+from capsule.plans.schema import Plan
+from capsule.progress import Advance
+from capsule.stats.classifier import all_but_one
+from capsule.stats.permutation import null_aucs, shuffled
+from capsule.stats.refits import leave_pairs_out
+
+_TRIAL_CELLS, _TRIAL_SECONDS = 1_000, 0.5
+_REPORT_SECONDS, _WORKING_BYTES = 15, 400e6  # these hardly depend on the study
+
+
+@dataclass(frozen=True)
+class Estimate:
+    seconds: dict[str, float]  # by stage
+    memory_bytes: float
+    cells_to_embed: int
+
+
+def estimate(plan: Plan, inputs: Inputs, opening_seconds: float) -> Estimate:
+    """`inputs` may hold fewer cells a donor than the plan takes."""
+    main, primary = inputs.samples.main, inputs.samples.main.cohort
+    in_main = _cells(primary, plan.cells)
+    read = {cells.cohort: _cells(cells.cohort, plan.cells) for cells in inputs.samples.external}
+    read[primary] = _cells(primary, max([plan.cells, *plan.levels], key=cap_order))
+    read[primary] += in_main * len(plan.sampling_seeds)
+    tried = {cells.cohort: _spread(cells) for cells in (main, *inputs.samples.external)}
+
+    reading, kept, blocks = opening_seconds, 0.0, {}
+    for cohort, cells in tried.items():
+        started = time.perf_counter()
+        blocks[cohort] = block = cohort.counts.read(cells.cells["row"].to_numpy())
+        rest = max(0, read[cohort] - len(cohort.cells)) / block.shape[0]
+        reading += (time.perf_counter() - started) * rest
+        kept += 8 * block.nnz * rest * (8 * block.nnz * rest < KEPT_BYTES)
+    embedding, to_embed = 0.0, 0.0
+    models = [arm for arm in inputs.arms if isinstance(arm, ModelArm)]
+    for arm in (*models, *inputs.twins):
+        wanted = read if arm in models else {primary: in_main}
+        seconds, cells_left = _embedding(arm, blocks, wanted)
+        embedding, to_embed = embedding + seconds, to_embed + cells_left
+    widths = [plan.baseline.components, *(arm.facts().width for arm in inputs.arms)]
+    seconds_of = {
+        "reading": reading,
+        "embedding": embedding,
+        "fitting": _fitting(plan, inputs, tried[primary], widths),
+        "permuting": sum(map(_once_each(partial(_permuting, plan, main)), widths)),
+        "reporting": _REPORT_SECONDS,
+    }
+    held = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (sys.platform == "darwin" or 1024)
+    return Estimate(seconds_of, held + kept + _WORKING_BYTES, round(to_embed))
+
+
+def _cells(cohort: Cohort, cap: Cap) -> int:
+    return int(cohort.available[cohort.donors].clip(upper=cap_order(cap)).sum())
+
+
+def _spread(cells: Selection) -> Selection:
+    """The first few cells of every donor."""
+    places = cells.cells.groupby("donor").cumcount().to_numpy()
+    some = places < max(2, _TRIAL_CELLS // len(cells.donors))
+    return Selection("a trial", cells.cohort, cells.positions[some])
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def _embedding(
+    arm: ModelArm, blocks: dict[Cohort, csr_array], wanted: dict[Cohort, int]
+) -> tuple[float, float]:
+    """Seconds and cells, for the share of the trial's cells that the cache lacks."""
+    cost, cells, examples = 0.0, 0.0, []
+    for cohort, count in wanted.items():
+        missing = arm.embedders[cohort.name].uncached(blocks[cohort])
+        cost += sum(map(arm.model.cost, missing)) * count / blocks[cohort].shape[0]
+        cells += len(missing) * count / blocks[cohort].shape[0]
+        examples += missing
+    if not examples:
+        return 0, 0
+    examples.sort(key=len)
+    loading = _seconds(lambda: list(arm.model.encode(examples[:1])))
+    count, seconds = 1, 0.0
+    while seconds < _TRIAL_SECONDS and (count == 1 or count < len(examples)):
+        count *= 4
+        chosen = [examples[int((n + 0.5) * len(examples) / count)] for n in range(count)]
+        seconds = _seconds(lambda: list(arm.model.encode(chosen)))  # noqa: B023
+    return loading + seconds * cost / sum(map(arm.model.cost, chosen)), cells
+
+
+class _Enough(Exception):
+    pass
+
+
+def _by_folds(work: Callable[[Advance], object], folds: int) -> float:
+    """Stops `work` once it has shown its pace."""
+    started, done = time.perf_counter(), []
+
+    def advance(amount: float) -> None:
+        done.append(amount)
+        if time.perf_counter() - started > _TRIAL_SECONDS:
+            raise _Enough
+
+    with suppress(_Enough):
+        work(advance)
+    return (time.perf_counter() - started) * folds / sum(done)
+
+
+def _once_each(seconds: Callable[[int], float]) -> Callable[[int], float]:
+    known: dict[int, float] = {}
+    return lambda width: known[width] if width in known else known.setdefault(width, seconds(width))
+
+
+def _noise(main: Selection, width: int) -> np.ndarray:
+    """Features that say nothing, so that a check shows no result before the plan is locked."""
+    return np.random.default_rng(0).normal(size=(1, len(main.donors), width))
+
+
+def _fitting(plan: Plan, inputs: Inputs, tried: Selection, widths: list[int]) -> float:
+    main, folds = inputs.samples.main, len(inputs.samples.main.donors)
+    baseline, training = Baseline(plan.baseline), all_but_one(tried.labels)
+    one, three = (_seconds(partial(baseline.fold_features, tried, training[:n])) for n in (1, 3))
+    a_fold = max(three - one, 0) / 2
+    a_cell = 1.5 * max(one - a_fold, 0) / len(tried.positions)  # held-out cells are read again
+
+    strata = [stratum.cells for stratum in inputs.samples.strata if stratum.cells]
+    caps = [*{plan.cells, *plan.levels}, *[plan.cells] * len(plan.sampling_seeds)]
+    in_main = _cells(main.cohort, plan.cells)
+    repeats = len(inputs.samples.external) + sum(len(s.positions) for s in strata) / len(
+        main.positions
+    )
+    cells = sum(_cells(main.cohort, cap) for cap in caps) + in_main * repeats
+
+    @_once_each
+    def classifier(width: int) -> float:
+        fit = classifier_for(plan, PRIMARY), _noise(main, width), main.labels
+        return _by_folds(partial(leave_pairs_out, *fit), folds)
+
+    analysis = folds * a_fold + sum(map(classifier, widths))
+    controls = len(inputs.controls.facts) * classifier(widths[0])
+    shares = len(caps) + sum(len(one.donors) for one in strata) / folds
+    return cells * a_cell + shares * analysis + controls
+
+
+def _permuting(plan: Plan, main: Selection, width: int) -> float:
+    if not (draws := plan.permutation.draws_for(len(main.donors))):
+        return 0
+    labellings = shuffled(main.labels, np.zeros(len(main.donors), int), min(draws, 1_000), 0)
+    work = partial(null_aucs, null_classifier(plan), _noise(main, width), labellings)
+    return _by_folds(work, len(main.donors)) * draws / len(labellings)

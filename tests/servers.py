@@ -1,0 +1,55 @@
+"""A loopback file server that honours ranges, and can be told to misbehave."""
+
+import hashlib
+import re
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import unquote
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        server, asked = self.server, self.headers.get("Range")
+        path = server.root / unquote(self.path.removeprefix(server.prefix))
+        server.requests.append((path.name, asked))
+        found = self.path.startswith(server.prefix) and path.is_file()
+        status = server.statuses.get(path.name, 200 if found else 404)
+        whole = body = path.read_bytes() if status == 200 else b""
+        headers = {"ETag": f'"{hashlib.sha1(whole).hexdigest()}"', **server.extra_headers}
+        current = self.headers.get("If-Range") in (None, headers["ETag"])
+        if status == 200 and asked and server.ranges and current:
+            first, last = re.fullmatch(r"bytes=(\d+)-(\d*)", asked).groups()
+            body = whole[int(first) : int(last or len(whole)) + 1]
+            status = 206 if body else 416
+            headers["Content-Range"] = f"bytes {first}-{int(first) + len(body) - 1}/{len(whole)}"
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": str(len(body))}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        limit = server.cut_at.get(path.name)
+        if limit is not None and asked != "bytes=0-0":
+            body = body[: max(0, limit - (len(whole) - len(body)))]
+        return body[: server.most_a_request]
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serving(root, prefix="/"):
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.root, server.prefix = Path(root), prefix
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.requests, server.extra_headers, server.ranges = [], {}, True
+        server.statuses, server.cut_at = {}, {}  # by file name
+        server.most_a_request = None
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
