@@ -84,4 +84,5 @@ fi
 shift
 is_fresh "$venv" dev || { add_lock "$venv" dev; stamp >"$venv/dev.installed"; }
 cd "$root"
+[ $# = 0 ] && set -- --numprocesses auto --maxprocesses 4 --dist loadfile
 exec "$venv/bin/python" -m pytest "$@"

@@ -21,7 +21,10 @@ GENES, POOL = 17_266, 200
 def pools(depth, donors=97):
     cases = donors * 3 // 4
     settings = {"cells": POOL, "genes": GENES, "depth": depth, "effect": 1}
-    return simulate(Simulation(cases=cases, controls=donors - cases, **settings))
+    pool = simulate(Simulation(cases=cases, controls=donors - cases, **settings))
+    # Real files list their genes by position, not by id, which costs capsule a sort.
+    pool.var_names = np.random.default_rng(0).permutation(pool.var_names)
+    return pool
 
 
 def _obs(pool, rows):

@@ -1,6 +1,7 @@
 """The commands. Each is a thin call to its Python counterpart, imported when it is needed."""
 
 import json
+import os
 import shlex
 import sys
 from io import TextIOWrapper
@@ -13,7 +14,7 @@ from typer import Argument, Option
 import capsule
 from capsule.choices import ASSUMED_BASELINE_AUC, ASSUMED_CORRELATION, Layer, Pooling, Precision
 from capsule.errors import InputError, MismatchError, Problems
-from capsule.locations import output_is_lost
+from capsule.locations import in_container, output_is_lost
 
 _BAD_INPUT, _MISMATCH, _UNEXPECTED_OUTCOME = 2, 3, 4
 
@@ -96,6 +97,8 @@ def fetch(plan: PlanName, data: DataFolder = None, cohort: OwnCohorts = None) ->
     """Download and check a plan's data and weights, so that 'run' needs no network."""
     capsule.fetch(plan, data=data, cohorts=_pairs(cohort, "--cohort"))
     print(f"Everything that {plan} needs is here.")
+    if in_container() and not os.environ.get("CAPSULE_CACHE"):
+        _say("Weights vanish with this container. To keep them, add: -e CAPSULE_CACHE=/out/cache")
 
 
 @app.command()

@@ -44,7 +44,7 @@ def fetch(
         if cohort.path and name not in {*failed, *unsound}:
             with problems.noted():
                 hashes |= checked_hashes(name, places)
-                opened = open_source(places.files(name)[0])
+                opened = open_source(places.files(name)[0], columns=())
                 Counts(opened, cohort.counts, cohort.genes).prepare()
                 note(f"{name} is ready: {some(len(opened.obs), 'cell')}")
     problems.raise_any()

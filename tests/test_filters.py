@@ -143,7 +143,8 @@ def test_a_declared_overlap_is_left_out_of_the_test(atlas, tmp_path, no_report):
     (tmp_path / "study.lock").unlink()
     with pytest.raises(InputError, match="'overlaps' names 'nobody', who is no donor of 'other'"):
         capsule.run(
-            write_plan(tmp_path, atlas, overlaps=[overlaps[0] | {"other": "nobody"}], **options)
+            write_plan(tmp_path, atlas, overlaps=[overlaps[0] | {"other": "nobody"}], **options),
+            out=folder,
         )
 
 

@@ -40,7 +40,9 @@ def test_page_one_gives_every_clause_and_warning(folder):
         for clause in verdict.clauses:
             bounds = f"{interval(clause.interval)} " if clause.interval else ""
             assert f"{clause.rule} {clause.shown} {bounds}{clause.status}" in pages[0]
-    assert all(warning in pages[0] for warning in found.results.warnings)
+    names = "|".join(found.plan.cohorts)
+    for warning in found.results.warnings:  # those on one cohort share its name and a full stop
+        assert re.sub(rf"^({names}): |\.$", "", warning) in pages[0]
     assert "Data simulated Weights untrained Plan locked" in pages[0]
     assert all("Simulated data · Untrained weights" in page for page in pages)
 

@@ -14,7 +14,8 @@ _LIKE_A_DONOR = ("donor", "patient", "individual", "subject", "participant", "sa
 
 def candidates(source: Source, donor: str | None, label: str | None) -> Iterator[str]:
     """Lines for a message. A `donor` or `label` that is a column is taken as settled."""
-    names = [*map(str, source.obs), LIBRARY, *[PREFIX, SUFFIX] * (not source.obs.shape[1])]
+    own = list(map(str, source.obs))
+    names = [*own, LIBRARY, *[PREFIX, SUFFIX] * (not own)]
     columns = {name: source.column(name, "") for name in dict.fromkeys(names)}
     sizes = {name: len(set(values.cat.categories) - {""}) for name, values in columns.items()}
     possible = [name for name in columns if 2 * FEWEST_IN_A_CLASS <= sizes[name] <= MOST_DONORS]
@@ -33,11 +34,7 @@ def candidates(source: Source, donor: str | None, label: str | None) -> Iterator
     if label and source.has(label):
         yield f"--case and --control could be: {_tally(source.column(label, ''), donors)}"
         return
-    labels = [
-        name
-        for name in columns
-        if 2 <= sizes[name] <= _MOST_LABELS and name not in (donor, LIBRARY)
-    ]
+    labels = [name for name in own if 2 <= sizes[name] <= _MOST_LABELS and name != donor]
     likely = donors if donors is not None else columns[possible[0]] if possible else None
     if likely is not None:  # a label has one value a donor
         varying = {

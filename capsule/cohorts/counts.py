@@ -1,5 +1,6 @@
 """Finding the raw counts in each library, and giving them one column a gene."""
 
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from scipy.sparse import csr_array
 
 from capsule.arrays import Bools, Floats, Ints
 from capsule.cohorts.gene_columns import GeneColumns, gene_columns, shared_genes
-from capsule.cohorts.sources import Source
+from capsule.cohorts.sources import FILTER_PASS, Source
 from capsule.cohorts.text import regrouped
 from capsule.errors import InputError, Problems, listed
 from capsule.genes import Genes
@@ -19,7 +20,7 @@ from capsule.readers.library import Library, readable
 from capsule.readers.matrices import Matrix
 
 BLOCK_CELLS = 4_096
-_THREADS = 8  # also on fewer cores, since a disk answers several requests at once
+_THREADS = min(8, os.cpu_count() or 1)
 
 
 @dataclass(frozen=True)
@@ -135,10 +136,10 @@ class Counts:
 
 def passes_filter(source: Source) -> Bools:
     """Geneformer's convention: with a `filter_pass` column, only cells marked 1 are used."""
-    if "filter_pass" not in source.obs:
+    if FILTER_PASS not in source.obs:
         return np.ones(len(source.obs), bool)
-    marked = regrouped(source.column("filter_pass", ""), str.lower).isin(["1", "true"])
-    with_column = ["filter_pass" in library.obs for library in source.libraries]
+    marked = regrouped(source.column(FILTER_PASS, ""), str.lower).isin(["1", "true"])
+    with_column = [FILTER_PASS in library.obs for library in source.libraries]
     unjudged = ~np.repeat(with_column, np.diff(source.starts)) & any(with_column)
     return np.asarray(marked | unjudged)
 

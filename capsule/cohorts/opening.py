@@ -74,13 +74,14 @@ def checked_hashes(name: str, places: Places, *, afresh: bool = False) -> dict[s
 def open_named(name: str, places: Places) -> Source:
     plan = places.plan.cohorts[name]
     paths, sheet = places.files(name)
+    used = [*plan.columns, *filter(None, [places.plan.permutation.within])]
     if plan.simulate:
         source = open_source(simulate(plan.simulate), f"The cohort '{name}'")
     else:
-        source = open_source(paths, f"The cohort '{name}'" if paths[1:] else None)
+        called = f"The cohort '{name}'" if paths[1:] else None
+        source = open_source(paths, called, None if sheet else used)  # any may match a sheet's
     if not (sheet and plan.sheet):
         return source
-    used = [*plan.columns, *filter(None, [places.plan.permutation.within])]
     return with_sheet(source, sheet, plan.sheet, used, donor=plan.donor, sample=plan.sample)
 
 

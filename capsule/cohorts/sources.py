@@ -1,7 +1,7 @@
 """An atlas as one table of cells, over however many libraries hold them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +23,7 @@ from capsule.readers.library import Library
 Data: TypeAlias = str | Path | Sequence[str | Path] | anndata.AnnData
 
 LIBRARY, BARCODE, PREFIX, SUFFIX = "library", "barcode", "barcode_prefix", "barcode_suffix"
+FILTER_PASS = "filter_pass"
 _AROUND_THE_BASES = re.compile(r"(.*?)[-_.:#]*(?<![A-Z])[ACGTN]{12,}(?:[-_.:#]+(.*))?")
 _LAST_SEPARATOR = re.compile(r"(.*)[-_.:#](.*)")
 
@@ -78,15 +79,15 @@ class Source:
         if name in (PREFIX, SUFFIX):
             return as_groups(pd.Index([_ends(code)[name == SUFFIX] for code in self.barcodes]))
         where = f"in obs or in {self.sheet.file}" if self.sheet else "in obs"
-        names = [*self.obs.columns, *[LIBRARY] * (len(self.libraries) > 1)]
-        if not self.obs.shape[1]:
+        names = [*self.obs.columns, *(name for one in self.libraries for name in one.unread)]
+        if not names:
             raise InputError(
                 f"{self.name} says nothing of its cells, so it has no column '{name}' for '{key}'. "
                 "Name a sample sheet with 'sheet', or in 'capsule init' with --sheet."
             )
         raise InputError(
             f"{self.name} has no column '{name}' {where}. Set '{key}' to one of: "
-            f"{listed(names, 60)}."
+            f"{listed(dict.fromkeys(names + [LIBRARY] * (len(self.libraries) > 1)), 60)}."
         )
 
     def by_library(self, rows: Ints) -> Iterator[tuple[int, Ints, Ints]]:
@@ -106,14 +107,20 @@ class Source:
             yield self.barcodes + "-" + names.to_numpy(object)
 
 
-def open_source(data: Data, name: str | None = None) -> Source:
-    """From an AnnData, or from files, folders, archives and patterns such as `runs/*.h5`."""
+def open_source(
+    data: Data, name: str | None = None, columns: Collection[str] | None = None
+) -> Source:
+    """From an AnnData, or from files, folders, archives and patterns such as `runs/*.h5`.
+
+    With `columns`, no other column of `obs` need be read.
+    """
     if isinstance(data, anndata.AnnData):
         name = name or "The AnnData"
         return Source(name, data.obs, [from_memory(data, name)])
     written = [str(one) for one in ([data] if isinstance(data, str | Path) else data)]
     paths = [path for one in written for path in matching(Path(), one) or [Path(one)]]
-    libraries = open_libraries(paths)
+    wanted = {FILTER_PASS, *map(folded, columns or ())}
+    libraries = open_libraries(paths, None if columns is None else lambda n: folded(n) in wanted)
     name = name or written[0] + f" (with {len(written) - 1} more)" * (len(written) > 1)
     return Source(name, _stacked([library.obs for library in libraries]), libraries, paths)
 

@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 
 from capsule.errors import InputError
 from capsule.readers.compressed import compressed_matrix, open_store
-from capsule.readers.library import Library
+from capsule.readers.library import Library, Wanted
 from capsule.readers.matrices import Matrix, Sliced
 from capsule.readers.vectors import Hdf5Array
 
@@ -29,11 +29,11 @@ def from_memory(data: anndata.AnnData, origin: str) -> Library:
     return Library(origin, data.obs, matrices, obsm, "simulated" in data.uns)
 
 
-def read_annotated(path: Path, origin: str) -> Library:
+def read_annotated(path: Path, origin: str, wanted: Wanted = None) -> Library:
     with open_store(path) as store:
         if path.is_dir():
             _refuse_pickles(store, origin)
-        obs, var = read_elem(store["obs"]), read_elem(store["var"])
+        (obs, unread), var = _read_obs(store["obs"], wanted), read_elem(store["var"])
         if not isinstance(obs, pd.DataFrame):
             raise ValueError("it is in the form of anndata 0.6 or earlier")
         places = {"X": ("X", var)} if "X" in store else {}
@@ -48,7 +48,17 @@ def read_annotated(path: Path, origin: str) -> Library:
         obsm = {key: partial(_stored, path, origin, f"obsm/{key}") for key in store.get("obsm", ())}
         credit = read_elem(store["uns/citation"]) if "uns/citation" in store else None
         citation = " ".join(credit.split())[:_LONGEST_CITATION] if isinstance(credit, str) else None
-        return Library(origin, obs, matrices, obsm, "uns/simulated" in store, citation)
+        return Library(origin, obs, matrices, obsm, "uns/simulated" in store, citation, unread)
+
+
+def _read_obs(stored: Any, wanted: Wanted) -> tuple[pd.DataFrame, list[str]]:
+    """With the columns that were left unread. One of text takes as long as sampling the atlas."""
+    if wanted is None or stored.attrs.get("encoding-version") != "0.2.0":
+        return read_elem(stored), []
+    names = list(stored.attrs["column-order"])
+    columns = {name: read_elem(stored[name]) for name in names if wanted(name)}
+    obs = pd.DataFrame(columns, index=read_elem(stored[stored.attrs["_index"]]))
+    return obs, [name for name in names if name not in columns]
 
 
 def _in_memory(matrix: Any) -> Matrix:

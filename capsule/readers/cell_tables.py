@@ -30,7 +30,7 @@ def read_vectors(path: Path, wanted: Container[str]) -> Iterator[tuple[list[str]
     """Yield ids with their vectors. A heading or a title is a row whose id nobody wants."""
     if kind_of(path.name) in ("hdf5", "zarr"):
         with readable(path):
-            library = read_annotated(path, str(path))
+            library = read_annotated(path, str(path), lambda column: False)
             ids = library.obs.index.astype(str)
             rows = np.flatnonzero([name in wanted for name in ids])
             for part, vectors in rows_of(library.matrices["X"][0], rows, rows):

@@ -14,7 +14,7 @@ import pandas as pd
 from capsule.errors import InputError, Problems, listed
 from capsule.readers.annotated import read_annotated
 from capsule.readers.archives import MOST_MEMBERS, unpacked
-from capsule.readers.library import Library, readable
+from capsule.readers.library import Library, Wanted, readable
 from capsule.readers.market import read_market
 from capsule.readers.names import (
     Kind,
@@ -43,7 +43,7 @@ class _File:
         return tuple(part for at, part in enumerate(parts) if part and part != parts[at - 1])
 
 
-def open_libraries(paths: Sequence[Path]) -> list[Library]:
+def open_libraries(paths: Sequence[Path], wanted: Wanted = None) -> list[Library]:
     """In the order of their names. Every file that cannot be read is reported."""
     files = [file for path in paths for file in _files_at(path)]
     chosen = _one_form_each([file for file in files if file.kind in ("zarr", "hdf5", "matrix")])
@@ -57,7 +57,7 @@ def open_libraries(paths: Sequence[Path]) -> list[Library]:
     problems, tables, cells = Problems(), list[pd.DataFrame](), 0
     for name, file in sorted(zip(_names(chosen), chosen, strict=True), key=lambda pair: pair[0]):
         with problems.noted(), readable(file.origin):
-            library = _read(file, files)
+            library = _read(file, files, wanted)
             shared = {k: (m, _shared(var, tables)) for k, (m, var) in library.matrices.items()}
             libraries.append(replace(library, name=name, matrices=shared))
             cells += len(library.obs)
@@ -150,7 +150,7 @@ def _names(files: list[_File]) -> list[str]:
     return ["/".join(trail[shared:]) for trail in trails]
 
 
-def _read(file: _File, files: list[_File]) -> Library:
+def _read(file: _File, files: list[_File], wanted: Wanted) -> Library:
     origin = str(file.origin)
     if file.kind == "matrix":
         lists = _list_for(file, "features", files), _list_for(file, "barcodes", files)
@@ -159,7 +159,7 @@ def _read(file: _File, files: list[_File]) -> Library:
         with open_hdf5(file.path) as stored:
             if "obs" not in stored and matrix_groups(stored):
                 return read_tenx(file.path, origin)
-    return read_annotated(file.path, origin)
+    return read_annotated(file.path, origin, wanted)
 
 
 def _list_for(matrix: _File, kind: Kind, files: list[_File]) -> Path:

@@ -1,6 +1,6 @@
 """One file's cells, whatever its format."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,8 @@ from capsule.readers.matrices import Matrix
 
 GENE_EXPRESSION = "Gene Expression"
 
+Wanted = Callable[[str], bool] | None  # which columns of obs to read; None for all
+
 
 @dataclass(frozen=True)
 class Library:
@@ -22,6 +24,7 @@ class Library:
     obsm: Mapping[str, Callable[[], Matrix]] = field(default_factory=dict)
     simulated: bool = False
     citation: str | None = None  # as CELLxGENE's files carry
+    unread: Sequence[str] = ()  # columns of obs
     name: str = ""  # what tells it from the cohort's other libraries
 
 

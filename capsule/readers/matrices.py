@@ -17,7 +17,7 @@ _DENSE_VALUES_A_READ = 10_000_000
 
 class Matrix(ABC):
     shape: tuple[int, int]
-    rows_a_read = 256
+    rows_a_read = 512
 
     @abstractmethod
     def read(self, rows: Ints) -> csr_array:

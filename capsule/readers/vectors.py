@@ -4,7 +4,9 @@ No file stays open, so a cohort may have thousands, and any number of threads ma
 """
 
 import os
-from collections.abc import Iterator
+import sys
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,6 +19,8 @@ from capsule.arrays import Ints
 
 _DEFLATE, _SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 _LONGEST_READ = 1 << 24  # values
+# Threads that each make thousands of short calls would mostly hand Python's lock back and forth.
+_SHORT_READS = threading.Lock()
 
 
 class Vector(Protocol):
@@ -50,11 +54,7 @@ class SlicedVector:
     def take(self, starts: Ints, stops: Ints) -> np.ndarray:
         chunk = self.array.chunks[0] if self.array.chunks else 1 << 16
         out = np.empty((stops - starts).sum(), self.array.dtype)
-        loaded, values = -1, out
-        for number, first, part in _pieces(starts, stops, chunk, out):
-            if number != loaded:
-                loaded, values = number, self.array[number * chunk : (number + 1) * chunk]
-            part[:] = values[first : first + len(part)]
+        _fill(out, starts, stops, chunk, lambda n: self.array[n * chunk : (n + 1) * chunk])
         return out
 
 
@@ -65,43 +65,62 @@ class FileVector:
     file: Path | int  # or an open descriptor
     dtype: np.dtype[Any]
     chunk: int
-    offsets: list[int]  # of each chunk in the file
-    deflated: list[int] | None = None  # each chunk's size
+    offsets: Ints  # of each chunk in the file
+    deflated: Ints | None = None  # each chunk's size
     shuffled: bool = False
 
     @classmethod
     def flat(cls, file: Path | int, dtype: Any, size: int, offset: int = 0) -> "FileVector":
         width = np.dtype(dtype).itemsize
-        offsets = range(offset, offset + size * width, _LONGEST_READ * width)
-        return cls(file, np.dtype(dtype), _LONGEST_READ, list(offsets))
+        offsets = np.arange(offset, offset + size * width, _LONGEST_READ * width)
+        return cls(file, np.dtype(dtype), _LONGEST_READ, offsets)
 
     def take(self, starts: Ints, stops: Ints) -> np.ndarray:
-        out, width = np.empty((stops - starts).sum(), self.dtype), self.dtype.itemsize
+        out = np.empty((stops - starts).sum(), self.dtype)
         file = os.dup(self.file) if isinstance(self.file, int) else os.open(self.file, os.O_RDONLY)
-        loaded, content = -1, np.empty(0, np.uint8)
         try:
-            for number, first, part in _pieces(starts, stops, self.chunk, out):
-                if self.deflated is None:
-                    if (
-                        os.preadv(
-                            file, [part.view(np.uint8).data], self.offsets[number] + first * width
-                        )
-                        < part.nbytes
-                    ):
-                        raise EOFError("the file ends early")
-                    continue
-                if number != loaded:
-                    stored = os.pread(file, self.deflated[number], self.offsets[number])
-                    inflated = isal_zlib.decompress(stored, bufsize=self.chunk * width)
-                    loaded, content = number, np.frombuffer(inflated, np.uint8)
-                # Shuffling stores every value's first byte, then every second byte, and so on.
-                values = (
-                    content.reshape(width, -1).T if self.shuffled else content.reshape(-1, width)
-                )
-                part.view(np.uint8).reshape(-1, width)[:] = values[first : first + len(part)]
+            (self._copy if self.deflated is None else self._inflate)(file, starts, stops, out)
         finally:
             os.close(file)
         return out
+
+    def _copy(self, file: int, starts: Ints, stops: Ints, out: np.ndarray) -> None:
+        numbers, firsts, lengths = _pieces(starts, stops, self.chunk)
+        places, sizes = self.offsets[numbers] + firsts * out.itemsize, lengths * out.itemsize
+        spans, room, filled = (
+            list(zip(places.tolist(), sizes.tolist(), strict=True)),
+            out.view("u1").data,
+            0,
+        )
+        with _SHORT_READS:
+            _announce(file, spans)
+            for place, size in spans:
+                if os.preadv(file, [room[filled : filled + size]], place) < size:
+                    raise EOFError("the file ends early")
+                filled += size
+
+    def _inflate(self, file: int, starts: Ints, stops: Ints, out: np.ndarray) -> None:
+        assert self.deflated is not None
+        numbers, width = np.unique(_pieces(starts, stops, self.chunk)[0]), out.itemsize
+        places = zip(self.offsets[numbers].tolist(), self.deflated[numbers].tolist(), strict=True)
+        spans = dict(zip(numbers.tolist(), places, strict=True))
+        _announce(file, list(spans.values()))
+
+        def load(number: int) -> np.ndarray:
+            place, size = spans[number]
+            content = isal_zlib.decompress(os.pread(file, size, place), bufsize=self.chunk * width)
+            values = np.frombuffer(content, "u1")
+            # Shuffling stores every value's first byte, then every second byte, and so on.
+            return values.reshape(width, -1).T if self.shuffled else values.reshape(-1, width)
+
+        _fill(out.view("u1").reshape(-1, width), starts, stops, self.chunk, load)
+
+
+def _announce(file: int, spans: list[tuple[int, int]]) -> None:
+    """The disk then works on all of them at once, and reads no further ahead."""
+    if sys.platform == "linux":
+        for place, size in spans:
+            os.posix_fadvise(file, place, size, os.POSIX_FADV_WILLNEED)
 
 
 def vector_of(stored: Any) -> Vector:
@@ -120,26 +139,34 @@ def _from_bytes(dataset: h5py.Dataset) -> FileVector | None:
     if dataset.chunks is None:
         offset = dataset.id.get_offset()
         return FileVector.flat(path, dataset.dtype, len(dataset), offset) if offset else None
-    (chunk,), chunks = dataset.chunks, list[Any]()
-    dataset.id.chunk_iter(chunks.append)
-    places = [(one.chunk_offset[0], one.filter_mask) for one in chunks]
-    if places != [(start, 0) for start in range(0, len(dataset), chunk)]:
+    (chunk,), numbers = dataset.chunks, list[int]()
+    dataset.id.chunk_iter(lambda about: numbers.extend(about[0] + about[1:]))
+    firsts, skipped_filters, offsets, sizes = np.array(numbers, np.int64).reshape(-1, 4).T
+    if skipped_filters.any() or not np.array_equal(firsts, np.arange(0, len(dataset), chunk)):
         return None
-    offsets = [one.byte_offset for one in chunks]
-    sizes = [one.size for one in chunks] if filters else None
-    return FileVector(path, dataset.dtype, chunk, offsets, sizes, _SHUFFLE in filters)
+    deflated = sizes if filters else None
+    return FileVector(path, dataset.dtype, chunk, offsets, deflated, _SHUFFLE in filters)
 
 
-def _pieces(
-    starts: Ints, stops: Ints, chunk: int, out: np.ndarray
-) -> Iterator[tuple[int, int, np.ndarray]]:
-    """Each stretch within one chunk: that chunk, its start there, and its part of `out`."""
+def _pieces(starts: Ints, stops: Ints, chunk: int) -> tuple[Ints, Ints, Ints]:
+    """The ranges, joined where they touch and cut at chunks: each one's chunk, start and length."""
+    starts, stops = starts[stops > starts], stops[stops > starts]
     apart = starts[1:] != stops[:-1]
-    firsts, lasts = np.r_[starts[:1], starts[1:][apart]], np.r_[stops[:-1][apart], stops[-1:]]
-    filled = 0
-    for start, stop in zip(firsts.tolist(), lasts.tolist(), strict=True):
-        while start < stop:
-            number, first = divmod(start, chunk)
-            length = min(stop - start, chunk - first)
-            yield number, first, out[filled : filled + length]
-            start, filled = start + length, filled + length
+    starts, stops = np.r_[starts[:1], starts[1:][apart]], np.r_[stops[:-1][apart], stops[-1:]]
+    counts = (stops - 1) // chunk - starts // chunk + 1
+    numbers = (starts // chunk - counts.cumsum() + counts).repeat(counts) + np.arange(counts.sum())
+    firsts, ends = (
+        (edges.repeat(counts) - numbers * chunk).clip(0, chunk) for edges in (starts, stops)
+    )
+    return numbers, firsts, ends - firsts
+
+
+def _fill(
+    out: np.ndarray, starts: Ints, stops: Ints, chunk: int, load: Callable[[int], np.ndarray]
+) -> None:
+    loaded, values, filled = -1, out, 0
+    for number, first, length in np.column_stack(_pieces(starts, stops, chunk)).tolist():
+        if number != loaded:
+            loaded, values = number, load(number)
+        out[filled : filled + length] = values[first : first + length]
+        filled += length

@@ -1,4 +1,4 @@
-"""The title and the abstract, worded from the outcomes so that neither can contradict one."""
+"""Page one's words. The title and the abstract follow the outcomes, so contradict none."""
 
 from collections.abc import Iterator, Sequence
 
@@ -109,6 +109,19 @@ def _outcomes(found: Findings) -> Iterator[str]:
     if found.plan.hypotheses.h1c and found.models:
         claimed = joined(found.claimed) or "no model"
         yield f"A gain is claimed only where H1 and H1c are both supported: for {claimed}."
+
+
+def warnings(found: Findings) -> list[str]:
+    """Those on one cohort share a line."""
+    starts = [f"{name}: " for name in found.results.facts.cohorts]
+    lines: list[str] = []
+    for warning in found.results.warnings:
+        start = next((start for start in starts if warning.startswith(start)), None)
+        if start and lines and lines[-1].startswith(start):
+            lines[-1] = f"{lines[-1].removesuffix('.')}; {warning.removeprefix(start)}"
+        else:
+            lines.append(warning)
+    return lines
 
 
 def outcome_sentence(name: str, verdicts: Sequence[Verdict]) -> str:

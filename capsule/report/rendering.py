@@ -113,6 +113,7 @@ def _context(found: Findings) -> dict[str, object]:
         "found": found,
         "title": abstract.title(found),
         "abstract": abstract.abstract(found),
+        "warnings": abstract.warnings(found),
         "narrative": narrative(found),
         "account": accounting.planned_and_performed(found),
         "limitations": list(accounting.limitations(found)),
