@@ -156,6 +156,10 @@ def init(
     out: Annotated[Path | None, Option(help="The plan file to write.")] = None,
     sheet: Annotated[Path | None, Option(help="A sample sheet: CSV, TSV, Excel or SOFT.")] = None,
     tab: Annotated[str | None, Option(help="The workbook's tab, if several could be it.")] = None,
+    sheet_column: Annotated[str | None, Option(metavar="COL", help="The sheet's ids.")] = None,
+    sheet_matches: Annotated[
+        str | None, Option(metavar="COL", help="What those ids name: a column, library or barcode.")
+    ] = None,
     cell_type: Annotated[str | None, Option(metavar="COL", help="The column of types.")] = None,
     region: Annotated[str | None, Option(metavar="COL", help="The column of regions.")] = None,
     covariate: Annotated[
@@ -193,6 +197,8 @@ def init(
         out=out,
         sheet=sheet,
         tab=tab,
+        sheet_column=sheet_column,
+        sheet_matches=sheet_matches,
         cell_type=cell_type,
         region=region,
         covariates=covariate or (),

@@ -64,9 +64,9 @@ class Places:
         if (sheet := self.plan.cohorts[name].sheet) is None:
             return None
         own = [folder for path in self.own.get(name, ()) for folder in (path, path.parent)]
-        paths = [folder / Path(sheet.path).name for folder in own]
-        paths += [expanded(base, sheet.path) for base in (self._base(name), *self.for_models)]
-        return next((path for path in paths if path.exists()), paths[len(own)])
+        paths = [expanded(base, sheet.path) for base in (self._base(name), *self.for_models)]
+        paths += [folder / Path(sheet.path).name for folder in own]
+        return next((path for path in paths if path.exists()), paths[0])
 
     def files(self, name: str) -> tuple[list[Path], Path | None]:
         """The cohort's counts and its sample sheet. Some of them are never taken for all."""

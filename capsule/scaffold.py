@@ -74,6 +74,8 @@ def init(
     out: str | Path | None = None,
     sheet: str | Path | None = None,
     tab: str | None = None,
+    sheet_column: str | None = None,
+    sheet_matches: str | None = None,
     cell_type: str | None = None,
     region: str | None = None,
     covariates: Sequence[str] = (),
@@ -95,7 +97,7 @@ def init(
     source = open_source(paths)
     if sheet is not None:
         used = list(filter(None, (donor, label, sample, cell_type, region, *covariates)))
-        named = SheetPlan(path=str(sheet), tab=tab)
+        named = SheetPlan(path=str(sheet), tab=tab, column=sheet_column, matches=sheet_matches)
         source = with_sheet(source, Path(sheet), named, used, donor=donor, sample=sample)
     needed = {"donor": donor, "label": label, "case": case, "control": control, "out": out}
     missing = [f"--{key}" for key, value in needed.items() if not value]

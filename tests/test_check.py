@@ -53,3 +53,9 @@ def test_every_problem_is_found_in_one_pass(command, atlas, checkpoint, tmp_path
     ]
     assert [words for words in expected if words not in printed] == []
     assert f"{len(expected)} problems" in printed
+
+
+def test_the_trial_reads_enough_cells_for_a_donors_minimum(atlas, tmp_path, monkeypatch):
+    monkeypatch.setattr("capsule.checking.CELLS_READ", 5)
+    plan = write_plan(tmp_path, atlas, columns={"quality": {"min_cells": 15}})
+    assert capsule.check(plan).problems == []

@@ -3,6 +3,7 @@
 import hashlib
 import pickle
 
+import anndata
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,7 +13,7 @@ import capsule
 from capsule.cohorts.quality import MITOCHONDRIAL_IDS
 from capsule.errors import InputError
 from tests.builders import opened, predictions_of, small_atlas, write_plan
-from tests.formats import write_tenx
+from tests.formats import by_donor, write_tenx
 
 
 def sample_of(data, caps=(10,), **columns):
@@ -31,6 +32,7 @@ def test_the_sampling_order_is_the_documented_hash(atlas):
 def test_filters_give_the_sample_of_the_filtered_atlas(atlas):
     atlas.obs["doublet"] = np.arange(390) % 5 == 0
     atlas.obs["score"] = np.where(np.arange(390) % 7 == 0, np.nan, np.arange(390) % 10 / 10)
+    atlas.obs["score"] = atlas.obs["score"].astype(np.float32)
     obs = atlas.obs
     wanted = obs["cell_type"].isin(["type 1", "type 3"]) & ~obs["doublet"]
     wanted &= obs["score"].between(0.1, 0.8)
@@ -160,3 +162,37 @@ def test_files_that_repeat_cells_are_refused(atlas, tmp_path):
     plan = write_plan(tmp_path, None, columns={"path": "data", "sheet": "cells.csv"})
     with pytest.raises(InputError, match=r"b\.h5 and .*sorted\.h5 hold the same cells"):
         capsule.run(plan, out=tmp_path / "out")
+
+
+@pytest.mark.parametrize("recounted", [True, False])
+def test_a_library_that_was_counted_twice_is_refused(atlas, tmp_path, recounted):
+    for donor, cells in by_donor(atlas).items():
+        write_tenx(tmp_path / f"data/{donor}/filtered_feature_bc_matrix.h5", cells)
+    cleaned = np.random.default_rng(0).binomial(cells.X.toarray(), 0.7)
+    cells.X = cleaned if recounted else cleaned[::-1]  # or other cells with the same barcodes
+    write_tenx(tmp_path / f"data/{donor}/cellbender.h5", cells)
+    atlas.obs[["donor", "disease"]].drop_duplicates().to_csv(tmp_path / "donors.csv", index=False)
+    plan = write_plan(tmp_path, None, columns={"path": "data", "sheet": "donors.csv"})
+    assert ["hold the same cells" in one for one in capsule.check(plan).problems] == [
+        True
+    ] * recounted
+
+
+def test_a_training_donor_is_found_in_a_test_cohort_under_another_id(atlas, tmp_path):
+    other = anndata.concat([small_atlas(seed=5), atlas[:30, ::-1][:, 20:]])
+    other.obs["donor"] = other.obs["donor"].replace("sim0-0001", "renamed")
+    (problem,) = capsule.check(write_plan(tmp_path, atlas, {"other": other})).problems
+    assert "(donor 'sim0-0001') and the test cohort 'other' (donor 'renamed')" in problem
+
+    other = small_atlas(seed=5)
+    atlas.obs["donor"] = atlas.obs["donor"].astype(object)
+    atlas.obs.iloc[:9, atlas.obs.columns.get_loc("donor")] = "sim5-0002"
+    plan = write_plan(tmp_path, atlas, {"other": other})
+    plan.write_text(plan.read_text().replace("role: primary", "merge: {sim0-0001: sim5-0002}"))
+    assert "The donor 'sim5-0002' is in both" in capsule.check(plan).problems[0]
+
+
+def test_a_filter_cannot_show_ids_under_pseudonyms(atlas, tmp_path):
+    plan = write_plan(tmp_path, atlas, columns={"drop": {"library": "D1_run2"}}, pseudonyms=True)
+    with pytest.raises(InputError, match="a filter on 'library' would show ids"):
+        capsule.lock(plan)

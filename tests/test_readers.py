@@ -138,15 +138,16 @@ def test_a_two_column_list_and_one_barcode_in_two_samples(atlas, tmp_path):
 
 def test_cell_rangers_other_outputs_are_passed_over(atlas, tmp_path):
     for donor, cells in by_donor(atlas).items():
-        outs = tmp_path / "runs" / donor / "outs"
+        outs = tmp_path / "raw/runs" / donor / "outs"
         write_tenx(outs / "filtered_feature_bc_matrix.h5", cells)
         write_tenx(outs / "raw_feature_bc_matrix.h5", atlas[:3])
         write_files(outs, market_files(cells, "filtered_feature_bc_matrix/"))
         write_files(outs, market_files(atlas[:3], "raw_feature_bc_matrix/"))
         write_files(outs, {"molecule_info.h5": b"", "._a.h5": b"", "web_summary.html": b""})
         h5py.File(outs / "analysis.h5", "w").close()
-    (tmp_path / "runs/again").symlink_to(tmp_path / "runs")
-    assert assert_holds(tmp_path / "runs", atlas) == sorted(set(atlas.obs["donor"]))
+    (tmp_path / "raw/runs/again").symlink_to(tmp_path / "raw/runs")
+    for named in ("raw/runs", "raw/runs/sim*/outs/*_*.h5"):
+        assert assert_holds(tmp_path / named, atlas) == sorted(set(atlas.obs["donor"]))
 
 
 def test_only_the_genes_of_every_file_are_used(atlas, tmp_path):
@@ -262,6 +263,12 @@ def lines_of(change):
         (lines_of(lambda lines: [*lines[:-1], b"999 1 1\n"]), "out of bounds"),
         (lines_of(lambda lines: [*lines[:-1], b"1 1 0.5\n"]), "no raw counts"),
         (lines_of(lambda lines: [b"<html>"]), "not a Matrix Market file"),
+        (
+            lambda f: f.update(
+                {"features.tsv.gz": f["features.tsv.gz"] + gzip.compress(b"EGFP\n")}
+            ),
+            "lists 301 features",
+        ),
         (lambda files: files.pop("barcodes.tsv.gz"), "no list of barcodes"),
         (lambda files: files.pop("matrix.mtx.gz"), "holds 0 matrices"),
         (lambda f: f.update({"barcodes.tsv.gz": gzip.compress(b"A\n")}), "300 by 390, but.* 1 bar"),
@@ -311,19 +318,47 @@ def test_a_zarr_store_cannot_run_code(atlas, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("room", [True, False])
-def test_a_sample_too_large_for_memory_gives_the_same_counts(atlas, tmp_path, monkeypatch, room):
+@pytest.mark.parametrize(("room", "large"), [(True, False), (True, True), (False, False)])
+def test_a_sample_too_large_for_memory_gives_the_same_counts(
+    atlas, tmp_path, monkeypatch, room, large
+):
     def read():
         with opened(tmp_path / "atlas.h5ad") as cohort:
-            if room:
+            if room and not large:
                 monkeypatch.setattr(cohort.counts, "pieces", None)  # no second pass over the file
-            blocks = [block.toarray() for _, block in cohort.read(np.arange(0, 390, 3))]
+            blocks = [block.toarray() for _, block in cohort.read(np.arange(1, 390))]
             return np.vstack(blocks).tolist(), cohort.sha256
 
     atlas.X = csc_matrix(atlas.X)
+    atlas.X.data[0] += 70_000 * large
     atlas.write_h5ad(tmp_path / "atlas.h5ad")
     monkeypatch.setattr("capsule.cohorts.sampled_counts.BLOCK_CELLS", 47)
     expected = read()
     monkeypatch.setattr("capsule.cohorts.cohort.KEPT_BYTES", 1_000)
     monkeypatch.setattr("capsule.cohorts.sampled_counts.free_bytes", lambda _: room * 10**9)
     assert read() == expected
+
+
+@pytest.mark.parametrize(
+    ("prefixes", "names"),
+    [
+        (["PD1_1_", "PD11_"], ["PD11", "PD1_1"]),
+        (
+            ["ABCD1_filtered_feature_bc_matrix_", "Eugene_raw_gene_bc_matrices_"],
+            ["ABCD1", "Eugene"],
+        ),
+    ],
+)
+def test_each_matrix_takes_its_own_lists(atlas, tmp_path, prefixes, names):
+    files = market_files(atlas[:195], prefixes[0]) | market_files(atlas[195:, ::-1], prefixes[1])
+    assert assert_holds(write_files(tmp_path / "data", files), atlas) == names
+
+
+@pytest.mark.parametrize(
+    "line", ["{gene}\t{n}", "{gene}\tprotein_coding", "{gene}\tGene Expression", '"{row}" "{gene}"']
+)
+def test_a_second_column_is_not_always_the_symbol(atlas, tmp_path, line):
+    atlas.var_names = [f"GENE{n:03d}" for n in range(300)]
+    lines = [line.format(gene=gene, n=n % 200, row=n + 1) for n, gene in enumerate(atlas.var_names)]
+    files = market_files(atlas, version=2) | {"genes.tsv": "\n".join(lines).encode()}
+    assert_holds(write_files(tmp_path / "data", files), atlas)

@@ -74,6 +74,10 @@ def each_line(change):
         CLEAN.replace("L", "GSM9"),
         CLEAN.replace("L", "L0"),
         CLEAN + CLEAN,
+        CLEAN.replace("L1,", "GSM91_L1,").replace("L2,", "GSM92_L2,"),
+        "run,"
+        + CLEAN.replace("\nL", "\nSRR1,GSM9")
+        + CLEAN.replace("\nL", "\nSRR2,GSM9").partition("\n")[2],
         each_line(lambda n, row: ",".join([str(n or ""), *(f'"{cell}"' for cell in row)])),
         each_line(lambda n, row: "\t".join(row[not n :])),
         each_line(lambda n, row: ",".join(["", *row[::-1]])),
@@ -124,6 +128,15 @@ def test_a_soft_file_with_keys_in_any_case(read):
     }
     content = soft_of("GSE1", samples)
     assert facts_of(*read(content, "GSE1_family.soft.gz")) == EXPECTED
+    fields = [("geo_accession", list(samples))]
+    fields += [
+        ("characteristics_ch1", [f"{ROWS[0][c]}: {row[c]}" for row in ROWS[1:]]) for c in (1, 2, 3)
+    ]
+    lines = [f"!Sample_{key}\t" + "\t".join(f'"{v}"' for v in values) for key, values in fields]
+    assert (
+        facts_of(*read("\n".join(['!Series_title\t"A"', *lines]), "GSE1_series_matrix.txt"))
+        == EXPECTED
+    )
     assert facts_of(*read(gzip.decompress(content), "GSE1.txt")) == EXPECTED
 
 
@@ -140,6 +153,7 @@ def test_a_soft_file_with_keys_in_any_case(read):
         (CLEAN.replace("disease", "group"), "no column 'disease' in obs or in sheet.csv.*'group'"),
         (CLEAN.replace("L", "S"), "No column of .*sheet.csv names.*'GSM91_L1'"),
         (each_line(lambda n, row: ",".join([f"GSM9{8 - n}", *row])), "two ways that disagree"),
+        (CLEAN.replace("L3,008", 'L3,"008'), "the quote before '008,case,80' is not closed"),
         ("", "no rows under a header"),
     ],
 )
@@ -200,3 +214,24 @@ def test_init_offers_candidates_and_records_the_match(command, libraries, tmp_pa
     assert (cohort.sheet.column, cohort.sheet.matches) == ("run", "library")
     assert (cohort.covariates, cohort.quality.min_genes) == (["age"], 5)
     assert capsule.power("a.yaml")["any model"].cases == 3
+
+
+def test_row_numbers_and_measures_are_never_taken_for_ids(read, atlas, tmp_path):
+    donors = atlas.obs[["donor", "disease", "age"]].drop_duplicates()[::-1]
+    expected = dict(zip(donors["donor"], donors["disease"] == "case", strict=True))
+
+    def labels(sheet, path, **columns):
+        cells = read(sheet.to_csv(index=False), path=path, **columns)[1].cells
+        return cells.groupby("donor", observed=True)["label"].first().to_dict()
+
+    for donor, cells in by_donor(atlas).items():
+        write_tenx(tmp_path / f"files/GSM7_sim_0-{int(donor[-2:])}.h5", cells)
+    assert labels(donors.assign(No=range(1, 14)), "files") == expected
+
+    atlas.obs["age"] = pd.factorize(atlas.obs["donor"])[0] % 12 + 60  # the last shares the first's
+    atlas.obs["sample"] = pd.factorize(atlas.obs["donor"])[0] + 1
+    atlas.write_h5ad(tmp_path / "atlas.h5ad")
+    sheet = donors.rename(columns={"donor": "Subject"}).assign(age=range(72, 59, -1))
+    assert labels(sheet[1:], "atlas.h5ad").keys() == expected.keys() - {"sim0-0013"}
+    with pytest.raises(InputError, match="two ways that disagree"):
+        labels(sheet.assign(Sample=range(1, 14)), "atlas.h5ad")

@@ -10,11 +10,10 @@ from capsule.arrays import Bools, Ints
 from capsule.cohorts.text import as_text
 from capsule.errors import InputError, listed
 from capsule.genes import Genes, common_genes, ensembl_id
-from capsule.readers.library import GENE_EXPRESSION
+from capsule.readers.library import GENE_EXPRESSION, NOT_GENES
 
 _ID_COLUMNS = ("ensembl_id", "gene_ids", "gene_id", "feature_id")
 _SYMBOL_COLUMNS = ("feature_name", "gene_symbol", "gene_symbols", "gene_name", "symbol")
-_NOT_GENES = ("Peaks", "Antibody Capture", "Multiplexing Capture", "CRISPR Guide Capture")
 _FEWEST_SHARED = 0.25  # of the longest list
 
 
@@ -75,7 +74,7 @@ def shared_genes(lists: Sequence[GeneColumns]) -> tuple[Genes, list[Ints]]:
 def _is_gene(var: pd.DataFrame, origin: str) -> Bools:
     """10x multiome files hold peaks and antibodies beside the genes."""
     kinds = var.get("feature_types", pd.Series("", var.index))
-    if len(var) and kinds.isin(_NOT_GENES).all():
+    if len(var) and kinds.isin(NOT_GENES).all():
         raise InputError(
             f"{origin} holds {listed(kinds.unique())} and no genes. Leave it out of 'path'."
         )

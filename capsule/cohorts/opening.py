@@ -9,7 +9,7 @@ from capsule.cohorts.cohort import Cohort
 from capsule.cohorts.counts import Counts
 from capsule.cohorts.covariates import read_covariate
 from capsule.cohorts.labels import Labelled, label_cells
-from capsule.cohorts.repeats import check_no_repeats
+from capsule.cohorts.repeats import check_no_repeats, check_no_shared_cells
 from capsule.cohorts.sample_sheet import with_sheet
 from capsule.cohorts.simulation import simulate
 from capsule.cohorts.sources import Source, open_source
@@ -52,9 +52,10 @@ def open_cohorts(
                 continue
             found.hashes[name] = checked_hashes(name, places)
             _open(name, open_named(name, places), plan, most, found, problems)
-    for name in found.labelled.keys() - {plan.primary}:
-        with problems.noted():
-            _check_apart(name, plan, found.labelled)
+    for name in plan.external:
+        if found.labelled.keys() >= {plan.primary, name}:
+            with problems.noted():
+                _check_apart(name, plan, found)
     for name, donor in (pair for overlap in plan.overlaps for pair in overlap.items()):
         if name in found.labelled and donor not in found.labelled[name].everyone:
             problems.append(f"'overlaps' names '{donor}', who is no donor of '{name}'. Correct it.")
@@ -96,6 +97,7 @@ def _open(
         found.counts[name] = Counts(source, own.counts, own.genes)
     if (labelled := found.labelled.get(name)) and (counts := found.counts.get(name)):
         check_no_repeats(counts, labelled.cells)
+        most = max(most, (own.quality and own.quality.min_cells) or 0, key=cap_order)
         caps = [min(cap, most, key=cap_order) for cap in (plan.cells, *plan.levels * primary)]
         found.sampled[name] = Cohort(name, own, labelled, counts, caps, plan.seed)
     elif source.has(own.donor):  # no sample can be drawn, but the covariates may be wrong too
@@ -108,14 +110,24 @@ def _open(
                 read_covariate(source, covariate, cells)
 
 
-def _check_apart(name: str, plan: Plan, labelled: Mapping[str, Labelled]) -> None:
-    if plan.primary not in labelled or plan.cohorts[name].own_donor_ids:
-        return
-    trained = set(map(donor_key, labelled[plan.primary].cells["donor"].unique()))
-    tested = sorted(labelled[name].cells["donor"].unique())
-    if shared := [donor for donor in tested if donor_key(donor) in trained]:
+def _check_apart(name: str, plan: Plan, found: OpenCohorts) -> None:
+    names = plan.primary, name
+    cells = found.labelled[plan.primary].cells, found.labelled[name].cells
+    trained, tested = (
+        {
+            part
+            for one in table["donor"].unique()
+            for part in (one, *plan.cohorts[which].merge.get(one, ()))
+        }
+        for which, table in zip(names, cells, strict=True)
+    )
+    keys = set(map(donor_key, trained))
+    shared = sorted(donor for donor in tested if donor_key(donor) in keys)
+    if shared and not plan.cohorts[name].own_donor_ids:
         raise InputError(
             f"The donor {listed(shared, 5)} is in both the training cohort '{plan.primary}' and "
             f"the test cohort '{name}'. Declare them under 'overlaps', which leaves them out of "
             f"the test, or set 'own_donor_ids: true' in '{name}' if the ids match by coincidence."
         )
+    if found.counts.keys() >= set(names):
+        check_no_shared_cells(names, (found.counts[plan.primary], found.counts[name]), cells)

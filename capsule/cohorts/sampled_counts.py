@@ -19,7 +19,8 @@ from capsule.wording import in_bytes
 
 KEPT_BYTES = 1 << 30
 _PROBED_CELLS = 256
-_SPARE_ROOM = 1.5  # times the estimate
+_SPARE_ROOM = 1.25  # times the estimate
+_VALUE = np.dtype("<u2")
 
 
 class SampledCounts:
@@ -28,13 +29,14 @@ class SampledCounts:
     def __init__(self, name: str, counts: Counts, rows: Ints, kept_bytes: int) -> None:
         self._counts, self._rows, self._blocks = counts, rows, dict[int, csr_array]()
         self._copy: Matrix | None = None
+        self._copied_whole = np.zeros(len(rows), bool)  # false for a cell with a count over 65,535
         self._fits = 8 * len(rows) * len(counts.genes.names) <= kept_bytes
         if self._fits:
             return
         probed = counts.read(rows[:: max(1, len(rows) // _PROBED_CELLS)])
         entries = probed.nnz / probed.shape[0] * len(rows)
         self._fits = 8 * entries <= kept_bytes
-        size = entries * (4 + column_type(probed.shape[1]).itemsize)
+        size = entries * (_VALUE.itemsize + column_type(probed.shape[1]).itemsize)
         if self._fits:
             return
         if _SPARE_ROOM * size < free_bytes(writable_folder()):
@@ -50,10 +52,8 @@ class SampledCounts:
         numbers, starts = np.unique(positions // BLOCK_CELLS, return_index=True)
         for number, run in zip(numbers.tolist(), np.split(positions, starts[1:]), strict=False):
             if not self._fits:
-                yield (
-                    run,
-                    self._copy.read(run) if self._copy else self._counts.read(self._rows[run]),
-                )
+                copy = self._copy if self._copied_whole[run].all() else None
+                yield run, copy.read(run) if copy else self._counts.read(self._rows[run])
                 continue
             if number not in self._blocks:
                 rows = self._rows[number * BLOCK_CELLS :][:BLOCK_CELLS]
@@ -74,12 +74,17 @@ class SampledCounts:
                 offsets = piece.indptr.astype(int) + written
                 starts[places], stops[places], written = offsets[:-1], offsets[1:], offsets[-1]
                 columns.write(piece.indices.astype(kind).data)
-                values.write(piece.data.data)
+                values.write(piece.data.astype(_VALUE).data)
+                too_large = np.flatnonzero(piece.data > np.iinfo(_VALUE).max)
+                self._copied_whole[places] = True
+                self._copied_whole[
+                    places[np.searchsorted(piece.indptr, too_large, "right") - 1]
+                ] = False
                 advance(len(places))
         columns.flush()
         values.flush()
         vectors = (
             FileVector.flat(file.fileno(), dtype, written)
-            for file, dtype in ((columns, kind), (values, np.float32))
+            for file, dtype in ((columns, kind), (values, _VALUE))
         )
         return RowMajor(shape, starts, stops, *vectors)

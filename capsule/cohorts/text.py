@@ -14,6 +14,8 @@ def as_groups(values: pd.Series | pd.Index) -> pd.Series:
     The result is categorical, so work on millions of cells costs little more than on their values.
     """
     codes, unique = pd.factorize(values)
+    if unique.dtype == np.float32:  # or 0.2 would become 0.20000000298
+        unique = unique.to_numpy()
     names = [
         str(int(value) if isinstance(value, float | np.floating) and value % 1 == 0 else value)
         for value in unique

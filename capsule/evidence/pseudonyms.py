@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -82,10 +83,13 @@ def _facts(facts: Facts, key: Key, primary: str, scrub: Scrub) -> Facts:
 
 
 def _cohort(cohort: CohortFacts, names: Mapping[str, str], scrub: Scrub) -> CohortFacts:
-    changes = {
+    changes: dict[str, list[Any]] = {
         field: [row.model_copy(update={"donor": names.get(row.donor, "")}) for row in rows]
         for field, rows in (("donors", cohort.donors), ("exclusions", cohort.exclusions))
     }
+    changes["exclusions"] = [
+        row.model_copy(update={"reason": scrub(row.reason)}) for row in changes["exclusions"]
+    ]
     described = [
         row.model_copy(update={"cases": scrub(row.cases), "controls": scrub(row.controls)})
         for row in cohort.characteristics

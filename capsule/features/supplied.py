@@ -79,6 +79,8 @@ class SuppliedArm(CellMeans):
                 f"The table of embeddings {written} was not found. Correct the model's 'ref', "
                 "whose path is relative to the plan's folder."
             )
+        if path.is_dir() and path.suffix != ".zarr":
+            raise InputError(f"{path} is a folder. Name the table of embeddings in it.")
         wanted: dict[str, int] = {}
         for ids in (spellings := self._spellings(cohort))[::-1]:
             wanted.update(zip(ids[rows], range(len(rows)), strict=True))

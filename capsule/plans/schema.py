@@ -108,6 +108,10 @@ class CohortPlan(Section):
         merged = [part for parts in self.merge.values() for part in parts]
         if len(set(merged)) < len(merged):
             raise ValueError("'merge' gives one id to two donors")
+        for donor in (
+            one for one, parts in self.merge.items() if one in merged and one not in parts
+        ):
+            raise ValueError(f"'merge' makes '{donor}' both a donor and a part of another")
         if len(set(self.covariates)) < len(self.covariates):
             raise ValueError("'covariates' names a column twice")
         return self
@@ -298,6 +302,11 @@ class Plan(Section):
         for name, cohort in self.cohorts.items():
             if cohort.quality and (cohort.quality.min_cells or 0) > cap_order(self.cells):
                 raise ValueError(f"'min_cells' of '{name}' is more than 'cells' lets a donor give")
-            if self.pseudonyms and cohort.donor in (*cohort.keep, *cohort.drop):
-                raise ValueError("with 'pseudonyms', leave donors out by 'exclude_donors' alone")
+            naming = {cohort.donor.casefold(), (cohort.sample or "").casefold(), "library"}
+            for column in (*cohort.keep, *cohort.drop) * self.pseudonyms:
+                if column.casefold() in naming or column.startswith("barcode"):
+                    raise ValueError(
+                        f"with 'pseudonyms', a filter on '{column}' would show ids in the report; "
+                        "use 'exclude_donors', 'path' or a column of the sample sheet"
+                    )
         return self

@@ -63,6 +63,8 @@ def _read_obs(stored: Any, wanted: Wanted) -> tuple[pd.DataFrame, list[str]]:
 
 def _in_memory(matrix: Any) -> Matrix:
     if isinstance(matrix, pd.DataFrame):
+        if others := [name for name, kind in matrix.dtypes.items() if kind.kind not in "fiub"]:
+            raise InputError(f"The column '{others[0]}' of obsm's table is not numbers. Remove it.")
         return Sliced(matrix.to_numpy(float))
     return Sliced(matrix.tocsr() if issparse(matrix) else matrix)
 

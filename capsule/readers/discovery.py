@@ -15,19 +15,21 @@ from capsule.errors import InputError, Problems, listed
 from capsule.readers.annotated import read_annotated
 from capsule.readers.archives import MOST_MEMBERS, unpacked
 from capsule.readers.library import Library, Wanted, readable
+from capsule.readers.lists import ListFinder
 from capsule.readers.market import read_market
 from capsule.readers.names import (
     Kind,
     is_beside_the_point,
+    is_no_matrix,
     is_unfiltered,
     kind_of,
     own_part,
-    prefix_of,
 )
 from capsule.readers.tenx import matrix_groups, read_tenx
 from capsule.readers.vectors import open_hdf5
 
 MOST_LIBRARIES, MOST_CELLS, _DEEPEST = 10_000, 50_000_000, 16
+_LISTS: tuple[Kind, Kind] = ("features", "barcodes")
 
 
 @dataclass(frozen=True)
@@ -45,19 +47,22 @@ class _File:
 
 def open_libraries(paths: Sequence[Path], wanted: Wanted = None) -> list[Library]:
     """In the order of their names. Every file that cannot be read is reported."""
-    files = [file for path in paths for file in _files_at(path)]
+    # A pattern also catches what lies beside the counts.
+    wanted_paths = [path for path in paths if not (paths[1:] and is_no_matrix(path))]
+    files = [file for path in wanted_paths for file in _files_at(path)]
+    finder = ListFinder([file.path for file in files if file.kind == "features"])
     chosen = _one_form_each([file for file in files if file.kind in ("zarr", "hdf5", "matrix")])
     if not 0 < len(chosen) <= MOST_LIBRARIES:
         raise InputError(
             f"{listed(paths, 3)} holds {len(chosen):,} matrices of counts. Name from 1 to "
             f"{MOST_LIBRARIES:,} .h5ad, .zarr, 10x .h5 or .mtx files, or folders or "
-            "archives of them."
+            "archives of them. A file's ending tells its format."
         )
     libraries: list[Library] = []
     problems, tables, cells = Problems(), list[pd.DataFrame](), 0
     for name, file in sorted(zip(_names(chosen), chosen, strict=True), key=lambda pair: pair[0]):
         with problems.noted(), readable(file.origin):
-            library = _read(file, files, wanted)
+            library = _read(file, finder, wanted)
             shared = {k: (m, _shared(var, tables)) for k, (m, var) in library.matrices.items()}
             libraries.append(replace(library, name=name, matrices=shared))
             cells += len(library.obs)
@@ -101,7 +106,8 @@ def _walk(path: Path, origin: Path, above: tuple[Path, ...]) -> Iterator[_File]:
         raise InputError(f"{origin} is over {_DEEPEST} folders deep. Name a narrower folder.")
     elif (real := path.resolve()) not in above:  # a link may lead back up
         for child in sorted(path.iterdir()):
-            if not is_beside_the_point(child.name):
+            pooled = child.name == "multi" and (path / "per_sample_outs").is_dir()
+            if not (is_beside_the_point(child.name) or pooled):
                 yield from _walk(child, origin / child.name, (*above, real))
 
 
@@ -118,8 +124,8 @@ def _one_form_each(files: list[_File]) -> list[_File]:
     for file in {file.origin.absolute(): file for file in files}.values():
         forms[file.trail].append(file)
 
-    def preference(file: _File) -> tuple[bool, bool, bool]:
-        raw = any(map(is_unfiltered, file.origin.parts[-3:]))
+    def preference(file: _File) -> tuple[int, bool, bool]:
+        raw = sum(map(is_unfiltered, file.origin.parts))
         return raw, file.kind == "matrix", file.path.suffix == ".gz"
 
     chosen = []
@@ -150,48 +156,16 @@ def _names(files: list[_File]) -> list[str]:
     return ["/".join(trail[shared:]) for trail in trails]
 
 
-def _read(file: _File, files: list[_File], wanted: Wanted) -> Library:
+def _read(file: _File, finder: ListFinder, wanted: Wanted) -> Library:
     origin = str(file.origin)
     if file.kind == "matrix":
-        lists = _list_for(file, "features", files), _list_for(file, "barcodes", files)
-        return read_market(file.path, *lists, origin)
+        lists = (finder.find(file.path, file.origin, kind) for kind in _LISTS)
+        return read_market(file.path, next(lists), next(lists), origin)
     if file.kind == "hdf5":
         with open_hdf5(file.path) as stored:
             if "obs" not in stored and matrix_groups(stored):
                 return read_tenx(file.path, origin)
     return read_annotated(file.path, origin, wanted)
-
-
-def _list_for(matrix: _File, kind: Kind, files: list[_File]) -> Path:
-    """The list with the matrix's prefix, or else the one that a whole series shares."""
-
-    def in_folder(folder: Path, wanted: Kind) -> list[Path]:
-        paths = sorted(folder.iterdir()) if folder.is_dir() else []
-        return [p for p in paths if kind_of(p.name) == wanted and not is_beside_the_point(p.name)]
-
-    folder = matrix.path.parent
-    beside = in_folder(folder, kind)
-    own = [path for path in beside if prefix_of(path.name) == prefix_of(matrix.path.name)]
-    if own:
-        return min(own, key=lambda path: ("cells" in path.name.lower(), len(path.name)))
-    matrices = in_folder(folder, "matrix")
-    places = [beside] if kind == "features" or len(matrices) == 1 else []
-    if kind == "features":
-        places.append([file.path for file in files if file.kind == kind])
-        places += [in_folder(up.parent, kind) for up in matrix.origin.parents if up.is_file()]
-    for paths in places:
-        spare = [
-            path
-            for path in paths
-            if prefix_of(path.name)
-            not in (prefix_of(other.name) for other in in_folder(path.parent, "matrix"))
-        ]
-        if len(spare) == 1:
-            return spare[0]
-    raise InputError(
-        f"{matrix.origin} has no list of {kind} of its own. Put one beside it, named as the "
-        f"matrix is, with '{kind}.tsv' in place of 'matrix.mtx'."
-    )
 
 
 def _shared(var: pd.DataFrame, tables: list[pd.DataFrame]) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from capsule.errors import InputError
 from capsule.readers.matrices import Matrix
 
 GENE_EXPRESSION = "Gene Expression"
+NOT_GENES = ("Peaks", "Antibody Capture", "Multiplexing Capture", "CRISPR Guide Capture")
 
 Wanted = Callable[[str], bool] | None  # which columns of obs to read; None for all
 

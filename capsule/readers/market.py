@@ -12,7 +12,8 @@ from scipy.io import mmread
 from scipy.sparse import coo_array
 
 from capsule.errors import InputError
-from capsule.readers.library import Library, readable
+from capsule.readers.library import Library
+from capsule.readers.lists import entries_of, read_list
 from capsule.readers.matrices import Deferred, Matrix
 from capsule.readers.row_store import Entries, stored_by_row
 from capsule.readers.streams import open_bytes
@@ -32,18 +33,18 @@ class _Header:
 def read_market(path: Path, features: Path, barcodes: Path, origin: str) -> Library:
     with open_bytes(path) as stream:
         header = _read_header(stream, origin)
-    genes, cells = _read_list(features), _read_list(barcodes)
+    all_genes, all_cells = read_list(features), read_list(barcodes)
     shapes = (header.columns, header.rows), (header.rows, header.columns)
-    # A list with one line too many starts with a heading.
-    fits = [s for s in shapes if len(cells) - s[0] in (0, 1) and len(genes) - s[1] in (0, 1)]
-    if not fits:
+    for shape in shapes:
+        cells, genes = entries_of(all_cells, shape[0]), entries_of(all_genes, shape[1])
+        if cells is not None and genes is not None:
+            break
+    else:
         raise InputError(
             f"{origin} is {header.rows:,} by {header.columns:,}, but {features.name} lists "
-            f"{len(genes):,} features and {barcodes.name} {len(cells):,} barcodes. Put the lists "
-            "that belong to this matrix beside it, with the same prefix."
+            f"{len(all_genes):,} features and {barcodes.name} {len(all_cells):,} barcodes. Put the "
+            "lists that belong to this matrix beside it, with the same prefix."
         )
-    shape = max(fits, key=lambda fit: fit == (len(cells), len(genes)))
-    cells, genes = _names(cells, shape[0]), _names(genes, shape[1])
 
     def entries(step: int = _BYTES_A_READ) -> Iterator[Entries]:
         for part in _parts(path, origin, step):
@@ -58,22 +59,6 @@ def read_market(path: Path, features: Path, barcodes: Path, origin: str) -> Libr
 
     obs = pd.DataFrame(index=cells.iloc[:, 0].to_numpy(object))
     return Library(origin, obs, {"X": (Deferred(shape, make, probe), feature_table(genes))})
-
-
-def _read_list(path: Path) -> pd.DataFrame:
-    separator = "," if ".csv" in path.name.lower() else "\t"
-    with readable(path), open_bytes(path) as stream:
-        table = pd.read_csv(
-            stream, sep=separator, header=None, dtype=object, na_filter=False, encoding="utf-8-sig"
-        )
-    return table.apply(lambda column: column.str.strip())
-
-
-def _names(table: pd.DataFrame, count: int) -> pd.DataFrame:
-    """Without a heading, or the row numbers that R and pandas write."""
-    table = table.iloc[len(table) - count :]
-    numbered = table.shape[1] > 1 and table.iloc[:, 0].str.isdecimal().all()
-    return table.iloc[:, 1:] if numbered and table.iloc[0, 0] in ("0", "1") else table
 
 
 def _read_header(stream: BinaryIO, origin: str) -> _Header:

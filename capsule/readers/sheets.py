@@ -12,7 +12,7 @@ import pandas as pd
 
 from capsule.delimited import HEAD_LINES, Header, find_header, header_among
 from capsule.errors import InputError, listed
-from capsule.readers.soft import read_soft
+from capsule.readers.soft import read_series_matrix, read_soft
 from capsule.readers.streams import text_of
 from capsule.readers.workbooks import read_tabs
 
@@ -36,6 +36,9 @@ def read_sheet(
             if any(re.match(r"\^(DATABASE|SERIES|SAMPLE) ?=", line) for line in lines[:5]):
                 text.seek(0)
                 return read_soft(text)
+            if any(line.startswith("!Series_title\t") for line in lines[:5]):
+                text.seek(0)
+                return read_series_matrix(text)
             header = find_header(lines, is_wanted)
             text.seek(0)
             rows = _rows_under(header, text, path)
@@ -43,7 +46,7 @@ def read_sheet(
 
 
 def _rows_under(header: Header, text: IO[str], path: Path) -> pd.DataFrame:
-    reader = csv.reader(text, delimiter=header.delimiter, skipinitialspace=True, strict=False)
+    reader = csv.reader(text, delimiter=header.delimiter, skipinitialspace=True)
     rows, parts = islice(reader, header.row + 1, None), []
     # In parts, since a sheet may have a row for each of millions of cells.
     while part := list(islice(rows, 50_000)):
@@ -53,6 +56,12 @@ def _rows_under(header: Header, text: IO[str], path: Path) -> pd.DataFrame:
             )
         shared: dict[str, str] = {}
         cells = [[shared.setdefault(cell, cell.strip()) for cell in row] for row in part]
+        for cell in (cell for cell in shared if "\n" in cell):
+            if cell.count(header.delimiter) >= len(header.names):
+                raise InputError(
+                    f"{path}: the quote before '{cell.splitlines()[0][:40]}' is not closed on its "
+                    "row, so it takes in the rows below. Close or remove it."
+                )
         parts.append(pd.DataFrame(cells, dtype=object))
     return pd.concat(parts, ignore_index=True).fillna("") if parts else pd.DataFrame()
 

@@ -1,6 +1,7 @@
-"""The samples of a GEO SOFT file."""
+"""The samples of a GEO SOFT file or series matrix."""
 
-from collections.abc import Iterable
+import csv
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
@@ -25,3 +26,16 @@ def read_soft(lines: Iterable[str]) -> pd.DataFrame:
             earlier = sample.get(name, text) if name != "source" else text
             sample[name] = text if earlier == text else f"{earlier}; {text}"
     return pd.DataFrame(samples, dtype=object).fillna("")
+
+
+def read_series_matrix(lines: Iterable[str]) -> pd.DataFrame:
+    """It has SOFT's lines, with a column for each sample."""
+    rows = list(csv.reader((line for line in lines if line.startswith("!Sample_")), delimiter="\t"))
+    accessions = next(row for row in rows if row[0] == "!Sample_geo_accession")
+
+    def as_soft() -> Iterator[str]:
+        for column in range(1, len(accessions)):
+            yield f"^SAMPLE = {accessions[column]}"
+            yield from (f"{row[0]} = {row[column]}" for row in rows if row[column:])
+
+    return read_soft(as_soft())

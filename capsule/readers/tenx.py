@@ -7,7 +7,7 @@ import pandas as pd
 
 from capsule.errors import InputError, listed
 from capsule.readers.compressed import compressed_matrix
-from capsule.readers.library import GENE_EXPRESSION, Library
+from capsule.readers.library import GENE_EXPRESSION, NOT_GENES, Library
 from capsule.readers.vectors import open_hdf5
 
 
@@ -36,13 +36,16 @@ def read_tenx(path: Path, origin: str) -> Library:
 
 
 def feature_table(features: pd.DataFrame) -> pd.DataFrame:
-    """`var` from Cell Ranger's columns: id, then symbol and type where it gives them."""
-    var = features.iloc[:, :3].copy()
-    var.columns = ["gene_ids", "gene_symbols", "feature_types"][: var.shape[1]]
-    if "gene_symbols" not in var:
-        var["gene_symbols"] = var["gene_ids"]
-    if "feature_types" in var:
-        var["feature_types"] = kinds = var["feature_types"].astype("category")
-        if GENE_EXPRESSION in kinds.cat.categories:  # each file has its own 100,000 peaks
-            var.loc[kinds != GENE_EXPRESSION, ["gene_ids", "gene_symbols"]] = ""
-    return var.reset_index(drop=True)
+    """`var` from a list whose first column names the features. Later ones are told by content."""
+    first, *others = (column.reset_index(drop=True) for _, column in features.iloc[:, :3].items())
+    var = pd.DataFrame({"gene_ids": first, "gene_symbols": first})
+    for column in reversed(others):
+        if column.isin([GENE_EXPRESSION, *NOT_GENES]).any():
+            var["feature_types"] = column.astype("category")
+        elif column.nunique() > len(column) / 2 and not column.str.fullmatch(r"[\d.]*").all():
+            # An id goes before a symbol, whichever column holds it.
+            swapped = column.str.startswith("ENS").mean() > first.str.startswith("ENS").mean()
+            var["gene_ids" if swapped else "gene_symbols"] = column
+    if (genes := var.get("feature_types", first) == GENE_EXPRESSION).any():
+        var.loc[~genes, ["gene_ids", "gene_symbols"]] = ""  # each file has its own 100,000 peaks
+    return var
