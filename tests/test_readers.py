@@ -8,6 +8,7 @@ import pickle
 import tarfile
 import zipfile
 
+import anndata
 import h5py
 import numpy as np
 import pandas as pd
@@ -201,6 +202,9 @@ def test_a_file_that_another_program_has_locked_is_read(atlas, tmp_path):
     with path.open("rb") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
         assert_holds(path, atlas)
+    backed = anndata.read_h5ad(path, backed="r")
+    assert_holds(path, atlas)
+    assert_holds(backed, atlas)
 
 
 @pytest.mark.parametrize("form", ["tar", "zip", "inner"])

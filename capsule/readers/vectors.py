@@ -30,7 +30,12 @@ class Vector(Protocol):
 
 def open_hdf5(path: Path) -> h5py.File:
     # Without locking, since HDF5's locks fail on many network file systems.
-    return h5py.File(path, "r", locking=False)
+    try:
+        return h5py.File(path, "r", locking=False)
+    except OSError as error:
+        if "locking" not in str(error):
+            raise
+        return h5py.File(path, "r")  # this process has it open with locks, as a backed AnnData
 
 
 class Hdf5Array:
