@@ -93,7 +93,7 @@ def test_sampling(race, generated, name, cached, step):
     def prepared(work):
         return work if cached else lambda: forget(path) or work()
 
-    race(prepared(ours), {"anndata": prepared(theirs)}, peer_rounds=4 if cached else 1)
+    race(prepared(ours), {"anndata": prepared(theirs)}, rounds=7, peer_rounds=4 if cached else 1)
     expected = backed.X[rows[:300]]
     assert (stored.read(np.sort(rows[:300])) != expected[np.argsort(rows[:300])]).nnz == 0
     assert (blocks[0][:300] != expected[:, np.argsort(backed.var_names)]).nnz == 0

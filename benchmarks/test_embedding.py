@@ -1,4 +1,4 @@
-"""Tokeniser and encoder, at V2-104M's size. Needs only torch, Transformers and SciPy."""
+"""Tokenisers and encoder, at the published sizes. Needs only torch, Transformers and SciPy."""
 
 from dataclasses import replace
 from pydoc_data.topics import topics
@@ -9,12 +9,15 @@ import torch
 from scipy.sparse import csr_array
 from transformers import AutoTokenizer, BertForMaskedLM
 
+from capsule.genes import Genes
 from capsule.models.architecture import Architecture
-from capsule.models.checkpoint import Checkpoint, simulated_vocabulary, untrained
 from capsule.models.devices import bfloat16_is_native
+from capsule.models.geneformer.checkpoint import Geneformer, simulated_vocabulary, untrained
+from capsule.models.geneformer.tokeniser import RankTokeniser
 from capsule.models.hub import PRESETS
 from capsule.models.model import Model
-from capsule.models.tokeniser import Tokeniser
+from capsule.models.scgpt import checkpoint as scgpt
+from tests.oracles import scgpt as authors
 from tests.oracles.geneformer import (
     embed_padded,
     gather,
@@ -59,7 +62,7 @@ def test_tokeniser(race, vocabulary, genes_a_cell):
     genes = list(vocabulary.medians)
     counts, tokeniser = (
         cells_with([genes_a_cell] * 4000, len(genes)),
-        Tokeniser(vocabulary, 4096, genes),
+        RankTokeniser(vocabulary, 4096, genes),
     )
     peers = {"a cell at a time": lambda: tokenise_each(counts, genes, vocabulary, 4096)}
     ours, theirs = race(lambda: tokeniser(counts), peers, rounds=7, items=4000)
@@ -83,7 +86,7 @@ def test_encoder(race, benchmark, checkpoint, precision, fewest, most):
     cells = CELLS // 4 if (DEVICE, precision) == ("cuda", "float32") else CELLS
     counts = cells_with(np.random.default_rng(2).integers(fewest, most + 1, cells), len(genes))
     model = Model(checkpoint, precision=precision, device=DEVICE)
-    tokeniser = model.tokeniser(genes)
+    tokeniser = model.tokeniser(Genes(genes, genes))
     networks = {"the authors' float32": transformers_model(checkpoint).to(DEVICE)}
     if precision == "bfloat16":
         networks["Transformers in bfloat16"] = transformers_model(checkpoint).bert.to(
@@ -127,11 +130,65 @@ def test_bfloat16_on_trained_weights(race, benchmark, pooling):
     cells = [np.array(ids, np.int32) for ids in encoded]
     tensors = {key: value.cpu() for key, value in network.state_dict().items()}
     sizes = Architecture(12, 12, 768, 3072, 512, 30_522, "gelu")
-    trained = Checkpoint(sizes, simulated_vocabulary(30_522), lambda: tensors, name)
+    trained = Geneformer(sizes, simulated_vocabulary(30_522), lambda: tensors, name)
     model = Model(trained, precision="bfloat16", pooling=pooling, device=DEVICE)
     network.to(DEVICE)
     peers = {"float32": lambda: embed_padded(network, cells, PEER_BATCH, pooling=pooling)}
     found, theirs = race(lambda: gather(model.encode(cells)), peers, items=len(cells))
     cosine = worst_centred_cosine(found, theirs["float32"])
+    benchmark.extra_info["worst centred cosine"] = round(cosine, 5)
+    assert cosine >= 0.999
+
+
+@pytest.fixture(scope="module")
+def whole_human():
+    drawn = scgpt.untrained(scgpt.simulated_settings(PRESETS["scgpt-human"].architecture), seed=0)
+    tensors, genes = drawn.tensors(), list(drawn.settings.tokens)[:20_000]
+    return replace(drawn, tensors=lambda: tensors), Genes(genes, genes)
+
+
+def binned_each(counts, checkpoint):
+    cls, random = checkpoint.settings.tokens["<cls>"], np.random.default_rng(0)
+    return authors.tokenise_each(counts, np.arange(counts.shape[1]), cls, 1200, random)
+
+
+@pytest.mark.parametrize("genes_a_cell", [300, 2500, 8000])
+def test_scgpt_tokeniser(race, whole_human, genes_a_cell):
+    checkpoint, genes = whole_human
+    counts, tokeniser = cells_with([genes_a_cell] * 2000, 20_000), checkpoint.tokeniser(genes)
+    peers = {"a cell at a time": lambda: binned_each(counts, checkpoint)}
+    ours, theirs = race(lambda: tokeniser(counts), peers, items=2000)
+    means = [np.concatenate(cells)[:, 1].mean() for cells in (ours, theirs["a cell at a time"])]
+    assert means[0] == pytest.approx(means[1], abs=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+@pytest.mark.parametrize(
+    ("precision", "pooling", "fewest", "most"),
+    [
+        ("bfloat16", "cls", 200, 2000),
+        ("bfloat16", "mean", 200, 2000),
+    ],
+)
+def test_scgpt(race, benchmark, whole_human, precision, pooling, fewest, most):
+    if precision == "bfloat16" and not bfloat16_is_native(torch.device(DEVICE)):
+        pytest.skip("bfloat16 is not native here")
+    (checkpoint, genes), cells = whole_human, max(CELLS, 64)
+    counts = cells_with(np.random.default_rng(2).integers(fewest, most + 1, cells), 20_000)
+    model = Model(checkpoint, precision=precision, pooling=pooling, device=DEVICE)
+    tokeniser, network = model.tokeniser(genes), authors.Network(checkpoint).to(DEVICE)
+    drawn = []
+
+    def peer():
+        drawn[:] = binned_each(counts, checkpoint)
+        return authors.embed_padded(network, drawn, 64, pooling)
+
+    gather(model.encode(tokeniser(counts[:4])))  # start-up is not timed, on either side
+    authors.embed_padded(network, tokeniser(counts[:2]), 64)
+    _, theirs = race(
+        lambda: gather(model.encode(tokeniser(counts))), {"the authors'": peer}, items=cells
+    )
+    # Each side draws its own bins, so ours embeds the peer's for the comparison.
+    cosine = worst_centred_cosine(gather(model.encode(drawn)), theirs["the authors'"])
     benchmark.extra_info["worst centred cosine"] = round(cosine, 5)
     assert cosine >= 0.999

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from capsule.errors import InputError, MismatchError
+from capsule.errors import InputError, MismatchError, UnavailableError
 
 if TYPE_CHECKING:
     from capsule.checking import check
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "InputError",
     "MismatchError",
+    "UnavailableError",
     "check",
     "compare",
     "compare_representations",

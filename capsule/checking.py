@@ -10,7 +10,7 @@ from capsule.cohorts.labels import class_sizes
 from capsule.errors import Problems
 from capsule.estimate import Estimate, estimate
 from capsule.inputs import Opening
-from capsule.models.hub import PRESETS, missing_files
+from capsule.models.hub import PRESETS, is_fetched
 from capsule.places import OwnFiles, Places
 from capsule.plans.loading import PlanFile, load_plan
 from capsule.plans.locking import checked_lock
@@ -65,6 +65,7 @@ def check(
         expected = estimate(source.plan, inputs, time.perf_counter() - started)
     problems += [f"{name} would be left out. {why}" for name, why in opening.cohorts.absent.items()]
     problems += [f"{arm} would not be run. {why}" for arm, why in opening.absent_models.items()]
+    problems += [f"H2 would be not testable. {opening.untestable}"] * bool(opening.untestable)
     summaries = {
         name: _summary(name, opening)
         for name in opening.cohorts.labelled
@@ -79,7 +80,7 @@ def _unfetched(source: PlanFile) -> dict[str, str]:
         model.arm: f"Its files are not in the cache yet. Run: capsule fetch {source.name}"
         for model in source.plan.models
         if (preset := model.ref.removeprefix(UNTRAINED)) in PRESETS
-        and missing_files(preset, with_weights=not model.untrained)
+        and not is_fetched(preset, with_weights=not model.untrained)
     }
 
 

@@ -14,8 +14,7 @@ from capsule.cohorts.sources import LIBRARY, Data, Source, open_source
 from capsule.errors import InputError
 from capsule.features.embedder import Embedder
 from capsule.files import written_whole
-from capsule.models.checkpoint import open_checkpoint
-from capsule.models.model import Model
+from capsule.models.opening import open_model
 from capsule.progress import note, progress
 
 
@@ -42,18 +41,19 @@ def embed(
     ref = str(model)
     source = open_source(data)
     matrix = Counts(source, counts, genes)
-    opened = Model(
-        open_checkpoint(ref, seed=DEFAULT_SEED),
+    opened = open_model(
+        ref,
+        seed=DEFAULT_SEED,
         layer=layer,
         pooling=pooling,
         precision=precision,
         device=device,
         workers=workers,
     )
-    embedder = Embedder(ref, opened, matrix)
+    embedder, about = Embedder(ref, opened, matrix), opened.about
     kept = passes_filter(source)
     candidates = np.flatnonzero(kept)
-    vectors, filled = np.empty((len(candidates), opened.width), np.float32), 0
+    vectors, filled = np.empty((len(candidates), about.width), np.float32), 0
     with progress("Embedding", len(candidates)) as advance:
         for start in range(0, len(candidates), BLOCK_CELLS):
             rows = candidates[start : start + BLOCK_CELLS]
@@ -72,11 +72,11 @@ def embed(
     details = {
         "model": ref,
         "untrained": ref.startswith(UNTRAINED),
-        "weights": opened.checkpoint.weights_id,
-        "dimensions": opened.width,
-        "layer": layer,
-        "pooling": opened.pooling,
-        "precision": opened.precision,
+        "weights": about.weights_id,
+        "dimensions": about.width,
+        "layer": about.layer or "its own",
+        "pooling": about.pooling or "its own",
+        "precision": about.precision,
         "counts_from": matrix.where,
         "dropped_cells": obs.index[~kept].to_numpy(object),
     }
@@ -84,7 +84,7 @@ def embed(
     result = anndata.AnnData(vectors[:filled], obs=obs[kept].copy(), uns=uns)
     note(
         f"{ref}: embedded {embedder.embedded:,} cells, took {embedder.reused:,} from the cache "
-        f"(counts from {matrix.where}, {opened.pooling} pooling, {opened.precision})"
+        f"(counts from {matrix.where}, {details['pooling']} pooling, {about.precision})"
     )
     if merged := matrix.merged_columns + embedder.merged:
         note(f"Summed {merged:,} gene columns into others that name the same gene")

@@ -28,6 +28,7 @@ from capsule.stats.refits import leave_pairs_out
 
 _TRIAL_CELLS, _TRIAL_SECONDS = 1_000, 0.5
 _REPORT_SECONDS, _WORKING_BYTES = 15, 400e6  # these hardly depend on the study
+_SCANPY_SECONDS, _SECONDS_TO_CLUSTER = 5, 5e-4  # to start, and for each cell of an arm
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,14 @@ def estimate(plan: Plan, inputs: Inputs, opening_seconds: float) -> Estimate:
     read[primary] = _cells(primary, max([plan.cells, *plan.levels], key=cap_order))
     read[primary] += in_main * len(plan.sampling_seeds)
     tried = {cells.cohort: _spread(cells) for cells in (main, *inputs.samples.external)}
+
+    clustering = 0.0
+    if (rule := plan.hypotheses.h2) and (sample := inputs.subtypes):
+        clustered = read[sample.cells.cohort] = _cells(sample.cells.cohort, rule.cells)
+        tried[sample.cells.cohort] = _spread(sample.cells)
+        clustering = _SCANPY_SECONDS + (len(inputs.arms) + 1) * (
+            1 + clustered * _SECONDS_TO_CLUSTER
+        )
 
     reading, kept, blocks = opening_seconds, 0.0, {}
     for cohort, cells in tried.items():
@@ -65,6 +74,7 @@ def estimate(plan: Plan, inputs: Inputs, opening_seconds: float) -> Estimate:
         "embedding": embedding,
         "fitting": _fitting(plan, inputs, tried[primary], widths),
         "permuting": sum(map(_once_each(partial(_permuting, plan, main)), widths)),
+        "clustering": clustering,
         "reporting": _REPORT_SECONDS,
     }
     held = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (sys.platform == "darwin" or 1024)

@@ -1,4 +1,4 @@
-"""Hashing files, finding room for them, and writing them whole or not at all."""
+"""Hashing and checking files, finding room for them, and writing them whole or not at all."""
 
 import hashlib
 import shutil
@@ -9,6 +9,8 @@ from pathlib import Path
 
 from capsule.errors import InputError
 from capsule.wording import in_bytes
+
+_LFS_POINTER = b"version https://git-lfs"
 
 
 def sha256_of(path: Path) -> str:
@@ -44,3 +46,12 @@ def written_whole(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    with path.open("rb") as stream:
+        if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise InputError(
+                f"{path} is a Git LFS pointer, not the file itself. Run 'git lfs pull' in that "
+                "clone, or download the file from the Hub."
+            )

@@ -13,6 +13,7 @@ from capsule.cohorts.opening import open_cohorts
 from capsule.cohorts.samples import Samples, draw_samples
 from capsule.cohorts.selection import Selection, at_cap
 from capsule.cohorts.strata import split_into_strata
+from capsule.cohorts.subtype import SubtypeSample, Untestable, subtype_cohort, subtype_sample
 from capsule.errors import Problems
 from capsule.evidence.facts import Facts
 from capsule.evidence.manifest import InputRecord, record_input
@@ -21,7 +22,7 @@ from capsule.features.cell_means import CellMeans
 from capsule.features.foundation import ModelArm, ModelOpener
 from capsule.features.supplied import SuppliedArm
 from capsule.places import Places
-from capsule.plans.fields import Cap
+from capsule.plans.fields import Cap, cap_order
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Inputs:
     arms: list[CellMeans]  # the plan's models, in its order; the supplied ones are summarised
     twins: list[ModelArm]  # the untrained controls that are not among the plan's own models
     controls: Controls
+    subtypes: SubtypeSample | None
     shuffling_groups: Ints
     facts: Facts
     records: dict[str, InputRecord]
@@ -76,6 +78,19 @@ class Opening:
                 self._hashes[cohort.name] = self._screen(cohort)
                 self.main[cohort.name] = at_cap(cohort, cohort.main_cap)
                 self._read_columns(self.main[cohort.name])
+        self.subtypes: SubtypeSample | None = None
+        self.untestable: str | None = None  # why H2 is
+        with self.problems.noted():
+            self._choose_subtypes(most)
+
+    def _choose_subtypes(self, most: Cap) -> None:
+        if (rule := self.plan.hypotheses.h2) and (main := self.main.get(self.plan.clustered)):
+            cap = min(rule.cells, most, key=cap_order)
+            try:
+                self._screen(cohort := subtype_cohort(main.cohort, rule, cap, self.plan.seed))
+                self.subtypes = subtype_sample(cohort, rule)
+            except Untestable as why:
+                self.untestable = str(why)
 
     def _check_genes(self) -> None:
         counts, primary = self.cohorts.counts, self.plan.primary
@@ -114,7 +129,8 @@ class Opening:
         primary, *external = self.main.values()
         resampled = {seed: self._resampled(primary.cohort, seed) for seed in self._seeds}
         samples = draw_samples(plan, primary, self.strata, resampled, external)
-        self.summarise_supplied(samples.by_cohort())
+        clustered = [[self.subtypes.cells]] if self.subtypes else []
+        self.summarise_supplied([*samples.by_cohort(), *clustered])
         self.problems.raise_any()
         twins = self._twins()
         controls = choose_controls(plan, self._covariates[plan.primary], self.arms, twins)
@@ -132,12 +148,15 @@ class Opening:
             },
             absent_cohorts=self.cohorts.absent,
             absent_models=self.absent_models,
+            subtypes_untestable=self.untestable,
         )
         records = {
             name: record_input(self._hashes[name], cohort.source.paths, self.cohorts.hashes[name])
             for name, cohort in cohorts.items()
         }
-        return Inputs(samples, self.arms, twins, controls, self._groups, facts, records)
+        return Inputs(
+            samples, self.arms, twins, controls, self.subtypes, self._groups, facts, records
+        )
 
     def _resampled(self, first: Cohort, seed: int) -> Cohort:
         same = first.name, first.plan, first.labelled, first.counts, [first.main_cap]

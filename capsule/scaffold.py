@@ -18,7 +18,7 @@ from capsule.cohorts.sources import Source, open_source
 from capsule.cohorts.usual_columns import recognise_columns
 from capsule.errors import InputError, Problems, listed
 from capsule.files import written_whole
-from capsule.models.refs import is_preset, locate
+from capsule.models.refs import is_named, locate
 from capsule.plans.fields import Cap, cap_order
 from capsule.plans.loading import parse
 from capsule.plans.schema import CohortPlan, Plan
@@ -54,6 +54,8 @@ controls: [covariates, depth, composition, pseudobulk, untrained, adjusted]
 hypotheses:
   # The model tells cases from controls, and does so better than the baseline.
   H1: {{min_auc: 0.75, min_gain: 0.05, alpha: 0.05}}
+  # Its clusters of the cases' cells recover a subtype that a column labels and a gene marks.
+  # H2: {{keep: {{cell_type: neuron}}, column: subtype, subtype: SOX6_AGTR1, marker: AGTR1}}
 {h4}\
   # The classifier carries over to the external cohorts. Remove `expect` when you add one.
   H5: {{min_auc: 0.65, min_lower_bound: 0.5, expect: not testable}}
@@ -132,7 +134,7 @@ def init(
             cells=_quoted(cells),
             cohort=_quoted(_cohort_name(paths)),
             columns="\n".join(f"    {line}" for line in lines),
-            models=refs or " []  # such as [{ref: geneformer-v2-104m}]",
+            models=refs or " []  # such as [{ref: geneformer-v2-104m}, {ref: scgpt-human}]",
             h4=h4,
         ).encode()
 
@@ -190,7 +192,7 @@ def _model_seen_from(plan: Path, ref: str) -> str:
     name = ref.removeprefix(UNTRAINED)
     if ref.startswith("table:"):
         return f"table:{_seen_from(plan, Path(ref.partition(':')[2]))}"
-    if is_preset(name) or name.startswith(SUPPLIED):
+    if is_named(name) or name.startswith(SUPPLIED):
         return ref
     folder = _seen_from(plan, locate(name, [Path()]))
     return ref.removesuffix(name) + (folder if "/" in folder else f"./{folder}")

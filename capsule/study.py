@@ -9,6 +9,7 @@ from pathlib import Path
 
 from capsule.analyses.landscape import landscape
 from capsule.analyses.schedule import analyse, permute
+from capsule.analyses.subtypes import find_clusters
 from capsule.downloads.cohort_files import download_missing
 from capsule.evidence import manifest
 from capsule.evidence.folder import assembled, check_destination
@@ -98,6 +99,11 @@ def run(
         with _stage("Permuting labels", seconds):
             null = permute(study, arms, analyses, inputs.shuffling_groups)
 
+    clusters = None
+    if study.hypotheses.h2 and inputs.subtypes:
+        with _stage("Clustering", seconds):
+            clusters = find_clusters(arms, inputs.subtypes, study.hypotheses.h2, study.seed)
+
     main = inputs.samples.main
     seen = {
         "own_tests": own_tests,
@@ -105,7 +111,7 @@ def run(
         "landscape": landscape(analyses[PRIMARY], arms[min(1, len(arms) - 1)].name),
     }
     evidence = Evidence(
-        study, source.text, lock, inputs.facts.model_copy(update=seen), analyses, null
+        study, source.text, lock, inputs.facts.model_copy(update=seen), analyses, null, clusters
     )
     key = None
     if study.pseudonyms:

@@ -8,9 +8,14 @@ import numpy as np
 import yaml
 
 from capsule.models.architecture import Architecture
-from capsule.models.dictionaries import published_paths
+from capsule.models.geneformer.config import as_bert_config
+from capsule.models.geneformer.dictionaries import published_paths
+from capsule.models.scgpt.settings import scgpt_architecture
 
 SIZES = Architecture(layers=3, heads=2, width=32, inner_width=48, positions=96, vocabulary=254)
+SCGPT_SIZES = scgpt_architecture(
+    layers=2, heads=2, width=32, inner_width=48, positions=96, vocabulary=253
+)
 COLUMNS = {"donor": "donor", "label": "disease", "case": "case", "control": "control"}
 
 
@@ -52,7 +57,7 @@ def lively_tensors(sizes, spread=0.15):
     """Weights with no zero bias and no unit gain, so that a misplaced one shows."""
     import torch
 
-    from capsule.models.weights import bert_shapes
+    from capsule.models.geneformer.tensors import bert_shapes
 
     random = torch.Generator().manual_seed(0)
     return {
@@ -62,17 +67,17 @@ def lively_tensors(sizes, spread=0.15):
 
 
 def lively_checkpoint(sizes, spread=0.15):
-    from capsule.models.checkpoint import Checkpoint, simulated_vocabulary
+    from capsule.models.geneformer.checkpoint import Geneformer, simulated_vocabulary
 
     tensors = lively_tensors(sizes, spread)
-    return Checkpoint(sizes, simulated_vocabulary(sizes.vocabulary), lambda: tensors, "lively")
+    return Geneformer(sizes, simulated_vocabulary(sizes.vocabulary), lambda: tensors, "lively")
 
 
 def write_checkpoint(root, sizes=SIZES):
     """A V2 checkpoint in the published layout. Gene N also has the symbol `GENE<N>`."""
     from safetensors.torch import save_file
 
-    from capsule.models.checkpoint import simulated_vocabulary
+    from capsule.models.geneformer.checkpoint import simulated_vocabulary
 
     vocabulary = simulated_vocabulary(sizes.vocabulary)
     random = np.random.default_rng(0)
@@ -84,8 +89,26 @@ def write_checkpoint(root, sizes=SIZES):
         (root / path).write_bytes(pickle.dumps(content))
     folder = root / "Geneformer-V2-104M"
     folder.mkdir()
-    (folder / "config.json").write_text(json.dumps(sizes.as_bert_config()))
+    (folder / "config.json").write_text(json.dumps(as_bert_config(sizes)))
     save_file(lively_tensors(sizes), folder / "model.safetensors")
+    return folder
+
+
+def write_scgpt(folder):
+    """An scGPT checkpoint in the published layout, over the symbols `GENE<N>`."""
+    import torch
+
+    from capsule.models.scgpt.tensors import untrained_tensors
+
+    args = {"nlayers": 2, "nheads": 2, "embsize": 32, "d_hid": 48, "max_seq_len": 96, "n_bins": 51}
+    folder.mkdir(parents=True)
+    (folder / "args.json").write_text(json.dumps(args))
+    names = [*(f"GENE{n}" for n in range(250)), "<pad>", "<cls>", "<eoc>"]
+    (folder / "vocab.json").write_text(
+        json.dumps({name: names.index(name) for name in sorted(names)})
+    )
+    tensors = untrained_tensors(SCGPT_SIZES, 7) | {"decoder.fc.0.bias": torch.zeros(32)}
+    torch.save(tensors, folder / "best_model.pt")
     return folder
 
 

@@ -1,4 +1,5 @@
 import os
+import pickle
 import shlex
 import sys
 from dataclasses import replace
@@ -9,9 +10,11 @@ from hypothesis import settings
 
 from capsule.cli import main
 from capsule.files import sha256_of
+from capsule.genes import simulated_gene_ids
 from capsule.models import hub
-from capsule.models.dictionaries import published_paths
-from tests.builders import SIZES, small_atlas, write_checkpoint
+from capsule.models.geneformer.dictionaries import published_paths
+from capsule.models.scgpt.settings import GENE_NAMES
+from tests.builders import SCGPT_SIZES, SIZES, small_atlas, write_checkpoint, write_scgpt
 from tests.servers import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -73,15 +76,23 @@ def command(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
-def hub_replica(checkpoint, monkeypatch):
-    """Serves `checkpoint` on loopback as the Hub's V2-104M. Yields the requests."""
-    root = checkpoint.parent
-    preset = replace(hub.PRESETS["geneformer-v2-104m"], architecture=SIZES)
-    monkeypatch.setitem(hub.PRESETS, "geneformer-v2-104m", preset)
-    monkeypatch.setitem(hub.SHA256, preset.folder, sha256_of(checkpoint / "model.safetensors"))
-    for path in published_paths("V2"):
-        monkeypatch.setitem(hub.SHA256, Path(path).name, sha256_of(root / path))
-    with serving(root, f"/{hub.REPOSITORY}/resolve/{hub.REVISION}/") as server:
-        server.extra_headers["X-Repo-Commit"] = hub.REVISION
+def hub_replica(checkpoint, tmp_path, monkeypatch):
+    """Serves `checkpoint` on loopback as the Hub's V2-104M, and an scGPT. Yields the requests."""
+    geneformer, scgpt = checkpoint.parent, write_scgpt(tmp_path / "scGPT")
+    names = {f"GENE{n}": gene for n, gene in enumerate(simulated_gene_ids(250))}
+    (geneformer / GENE_NAMES).write_bytes(pickle.dumps(names))
+    for path in (*published_paths("V2"), GENE_NAMES):
+        monkeypatch.setitem(hub.SHA256, Path(path).name, sha256_of(geneformer / path))
+    for name, sizes, weights in (
+        ("geneformer-v2-104m", SIZES, checkpoint / "model.safetensors"),
+        ("scgpt-human", SCGPT_SIZES, scgpt / "best_model.pt"),
+    ):
+        monkeypatch.setitem(hub.PRESETS, name, replace(hub.PRESETS[name], architecture=sizes))
+        monkeypatch.setitem(hub.SHA256, hub.PRESETS[name].folder, sha256_of(weights))
+    for repository, folder in ((hub.GENEFORMER, geneformer), (hub.SCGPT, scgpt)):
+        (served := tmp_path / "hub" / repository.name / "resolve").mkdir(parents=True)
+        (served / repository.revision).symlink_to(folder)
+    with serving(tmp_path / "hub") as server:
+        server.extra_headers["X-Repo-Commit"] = hub.GENEFORMER.revision
         monkeypatch.setenv("HF_ENDPOINT", server.url)
         yield server.requests

@@ -43,7 +43,7 @@ def _as_cellxgene(path, atlas, obs):
     age = atlas.obs["age"].astype(int)
     stages = (age.astype(str) + "-year-old stage").mask(age > 89, "80 year-old and over stage")
     atlas.obs = pd.DataFrame({**obs, "sex": atlas.obs["sex"], "development_stage": stages})
-    atlas.var["feature_name"] = [f"GENE{max(n, 4)}" for n in range(atlas.n_vars)]
+    atlas.var["feature_name"] = ["AGTR1", *(f"GENE{max(n, 5)}" for n in range(1, atlas.n_vars))]
     atlas.X = csr_matrix(atlas.X, dtype=np.float32)
     atlas.raw = atlas.copy()
     atlas.raw.X.indptr, atlas.raw.X.indices = (
@@ -70,7 +70,7 @@ def _fullard(root):
 
 
 def _kamath(root):
-    atlas, files = _cells(10, 8, 7 * 55, seed=2), _planned("kamath")
+    atlas, files = _cells(10, 8, 7 * 55, seed=2, subtype=0.3), _planned("kamath")
     number = pd.factorize(atlas.obs["donor"])[0]
     cases = np.unique(number[atlas.obs["disease"] == "case"])
     atlas.obs["donor_id"] = (4560 + (number - cases[-1]) * 7).astype(str)
@@ -78,7 +78,12 @@ def _kamath(root):
     atlas.obs.loc[np.isin(number, cases[:4]), "disease"] = "Lewy body dementia"
     for index, name in enumerate(files):
         part = atlas[index :: len(files)].copy()
-        columns = {key: part.obs[key] for key in ("donor_id", "disease", "cell_type")}
+        columns = {key: part.obs[key] for key in ("donor_id", "disease")}
+        neuron = (part.obs["cell_type"] == "type 1") & (index == 0)
+        columns["cell_type"] = neuron.map({True: "dopaminergic neuron", False: "glial cell"})
+        columns["author_cell_type"] = part.obs["subtype"].map(
+            {"planted": "SOX6_AGTR1", "other": "SOX6_PART1"}
+        )
         _as_cellxgene(root / CENSUS / name, part, columns | {"author_Donor_PMI": part.obs["pmi"]})
 
 

@@ -12,10 +12,9 @@ from urllib.parse import unquote
 class _Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         server, asked = self.server, self.headers.get("Range")
-        path = server.root / unquote(self.path.removeprefix(server.prefix))
+        path = server.root / unquote(self.path[1:])
         server.requests.append((path.name, asked))
-        found = self.path.startswith(server.prefix) and path.is_file()
-        status = server.statuses.get(path.name, 200 if found else 404)
+        status = server.statuses.get(path.name, 200 if path.is_file() else 404)
         whole = body = path.read_bytes() if status == 200 else b""
         headers = {"ETag": f'"{hashlib.sha1(whole).hexdigest()}"', **server.extra_headers}
         current = self.headers.get("If-Range") in (None, headers["ETag"])
@@ -41,9 +40,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(root, prefix="/"):
+def serving(root):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.root, server.prefix = Path(root), prefix
+        server.root = Path(root)
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.requests, server.extra_headers, server.ranges = [], {}, True
         server.statuses, server.cut_at = {}, {}  # by file name

@@ -6,12 +6,14 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+import capsule
 from capsule.errors import InputError, UnavailableError
 from capsule.files import sha256_of
 from capsule.models import hub
-from capsule.models.architecture import read_architecture
-from capsule.models.checkpoint import open_checkpoint
-from capsule.models.dictionaries import published_paths
+from capsule.models.geneformer.config import as_bert_config, read_architecture
+from capsule.models.geneformer.dictionaries import published_paths
+from capsule.models.opening import open_checkpoint
+from capsule.models.scgpt.settings import GENE_NAMES, read_settings
 from tests.builders import SIZES
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
@@ -61,7 +63,7 @@ def test_damaged_files_are_refused_by_name(checkpoint, file, damage):
     ],
 )
 def test_a_wrong_config_is_refused(checkpoint, key, value, message):
-    (checkpoint / "config.json").write_text(json.dumps(SIZES.as_bert_config() | {key: value}))
+    (checkpoint / "config.json").write_text(json.dumps(as_bert_config(SIZES) | {key: value}))
     assert message in refusal(checkpoint)
 
 
@@ -95,9 +97,9 @@ def test_a_mistyped_preset_lists_the_real_ones():
 
 def test_a_preset_downloads_once_at_its_pinned_revision(checkpoint, hub_replica):
     open_checkpoint("untrained:geneformer-v2-104m", seed=0)
-    assert not any("safetensors" in path for path in hub_replica)
+    assert not any("safetensors" in name for name, _ in hub_replica)
     fetched = open_checkpoint("geneformer-v2-104m", seed=0)
-    assert fetched.identity == open_checkpoint(str(checkpoint), seed=0).identity
+    assert fetched.weights_id == open_checkpoint(str(checkpoint), seed=0).weights_id
     hub_replica.clear()
     open_checkpoint("geneformer-v2-104m", seed=0)
     assert hub_replica == []
@@ -111,15 +113,25 @@ def test_a_download_with_the_wrong_hash_is_refused(checkpoint, hub_replica):
 
 def test_weights_that_cannot_be_downloaded_can_be_staged(checkpoint, hub_replica, cache):
     hidden = (checkpoint / "model.safetensors").rename(checkpoint / "hidden")
-    with pytest.raises(UnavailableError, match=f"hf download .* --revision {hub.REVISION}"):
+    with pytest.raises(UnavailableError, match="To stage it, run `capsule fetch`"):
         open_checkpoint("geneformer-v2-104m", seed=0)
     hidden.rename(cache / "models/Geneformer/Geneformer-V2-104M/model.safetensors")
     assert open_checkpoint("geneformer-v2-104m", seed=0).weights_id.startswith("sha256:")
 
 
+def test_scgpts_preset_brings_the_names_for_ensembl_ids(hub_replica, atlas, tmp_path):
+    by_id = capsule.embed(atlas, "scgpt-human").X
+    atlas.var_names = [f"GENE{n}" for n in range(300)]
+    assert (by_id == capsule.embed(atlas, tmp_path / "scGPT").X).all()
+    (tmp_path / "scGPT/best_model.pt").replace(hub.SCGPT.root / "vocab.json")
+    assert "vocab.json: not JSON" in refusal("scgpt-human")
+
+
 def test_the_pins_match_the_published_files(reference):
     root = reference / "models/geneformer"
-    for path in published_paths("V1") + published_paths("V2"):
+    for path in (*published_paths("V1"), *published_paths("V2"), GENE_NAMES):
         assert hub.SHA256[Path(path).name] == sha256_of(root / path)
     preset = hub.PRESETS["geneformer-v2-104m"]
     assert preset.architecture == read_architecture(root / preset.folder / "config.json")
+    scgpt = read_settings(reference / "models/scgpt")
+    assert (scgpt.architecture, scgpt.bins) == (hub.PRESETS["scgpt-human"].architecture, 51)

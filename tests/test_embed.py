@@ -4,8 +4,10 @@ import pytest
 from scipy.sparse import csr_array
 
 import capsule
-from capsule.models.checkpoint import open_checkpoint
+from capsule.cohorts.counts import Counts
+from capsule.cohorts.sources import open_source
 from capsule.models.model import Model
+from capsule.models.opening import open_checkpoint
 from tests.oracles.geneformer import embed_padded, tokenise_each, transformers_model
 
 
@@ -156,3 +158,16 @@ def test_filter_pass_is_honoured_as_the_authors_do(reference):
     model = reference / "golden/geneformer/Geneformer-V2-104M"
     found = capsule.embed(reference / "golden/edge/empty_and_filtered.h5ad", model)
     assert list(found.obs_names) == ["cell1", "cell6", "cell32"]
+
+
+def test_scgpt_sees_the_authors_genes_with_repeats_summed(reference):
+    expected = np.load(reference / "golden/expected/scgpt.npz")
+    counts = Counts(open_source(reference / "golden/cells.h5ad"))
+    tokeniser = open_checkpoint(str(reference / "golden/scgpt"), seed=0).tokeniser(counts.genes)
+    ours = (counts.read(np.arange(40)) @ tokeniser.to_tokens).toarray()
+    for row, genes, values in zip(
+        ours, expected["all_gene_ids"], expected["all_counts"], strict=True
+    ):
+        np.testing.assert_array_equal(
+            row, np.bincount(genes[values > 0], values[values > 0], len(row))
+        )

@@ -9,11 +9,12 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from capsule.errors import InputError
 from capsule.models.architecture import Architecture
-from capsule.models.checkpoint import open_checkpoint, simulated_vocabulary, untrained
+from capsule.models.geneformer.checkpoint import simulated_vocabulary, untrained
 from capsule.models.kernels.cuda import CudaKernels
 from capsule.models.kernels.onednn import OneDnnKernels, onednn_is_usable
 from capsule.models.kernels.plain import PlainKernels
 from capsule.models.model import Model
+from capsule.models.opening import open_checkpoint
 from tests.builders import lively_checkpoint
 from tests.oracles.geneformer import embed_padded, gather, transformers_model, worst_centred_cosine
 

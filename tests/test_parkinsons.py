@@ -29,6 +29,7 @@ def server(mirror, hub_replica, monkeypatch):
 
 def outcomes(folder):
     verdicts = json.loads((folder / "verdicts.json").read_text())["verdicts"]
+    assert [verdict["arm"] for verdict in verdicts[:2]] == ["geneformer-v2-104m", "scgpt-human"]
     return {verdict["id"]: verdict["outcome"] for verdict in verdicts}
 
 
@@ -65,8 +66,11 @@ def test_pd_fm_bench_from_fetch_to_pdf(command, server, hub_replica, mirror, tmp
         "adams-young": [14, 23],
         "kamath": [6, 14],
     }
-    assert [first[name] for name in ("H2", "H3", "H4")] == ["not run"] * 3
-    assert {first[name] for name in ("H1", "H1c", "H4s", "H5")} <= {"supported", "not supported"}
+    assert [first[name] for name in ("H3", "H4")] == ["not run"] * 2
+    assert {first[name] for name in ("H1", "H1c", "H2", "H4s", "H5")} <= {
+        "supported",
+        "not supported",
+    }
     text = " ".join(pages_of(tmp_path / "whole"))
     for words in (
         "Beside the published study",

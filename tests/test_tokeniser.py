@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from capsule.models.checkpoint import simulated_vocabulary
-from capsule.models.dictionaries import find_vocabulary
-from capsule.models.tokeniser import Tokeniser
+from capsule.models.geneformer.checkpoint import simulated_vocabulary
+from capsule.models.geneformer.dictionaries import find_vocabulary
+from capsule.models.geneformer.tokeniser import RankTokeniser
 from tests.builders import SIZES
 from tests.oracles.geneformer import tokenise_each
 
@@ -15,7 +15,7 @@ from tests.oracles.geneformer import tokenise_each
 def test_matches_a_cell_at_a_time(atlas, checkpoint):
     vocabulary, genes = find_vocabulary(checkpoint, SIZES.vocabulary), list(atlas.var_names)
     counts = csr_array(atlas.X)
-    found = Tokeniser(vocabulary, 96, genes)(counts)
+    found = RankTokeniser(vocabulary, 96, genes)(counts)
     assert {len(cell) == 96 for cell in found} == {True, False}
     assert list(map(list, found)) == list(map(list, tokenise_each(counts, genes, vocabulary, 96)))
 
@@ -23,7 +23,7 @@ def test_matches_a_cell_at_a_time(atlas, checkpoint):
 def test_ties_zeros_repeats_and_empty_cells():
     vocabulary = simulated_vocabulary(8)
     a, b, c, d = vocabulary.medians
-    tokeniser = Tokeniser(vocabulary, 16, [c, b, a.lower(), d, d, "unknown"])
+    tokeniser = RankTokeniser(vocabulary, 16, [c, b, a.lower(), d, d, "unknown"])
     counts = csr_array(np.array([[2, 9, 2, 1, 2, 50], [0, 0, 0, 0, 0, 3]], np.float32))
     counts.data[1] = 0  # a stored zero
     assert list(map(list, tokeniser(counts))) == [[2, 7, 4, 6, 3], []]
@@ -31,7 +31,7 @@ def test_ties_zeros_repeats_and_empty_cells():
 
 def tokenise_file(path, folder, size, context):
     cells = anndata.read_h5ad(path)
-    tokeniser = Tokeniser(find_vocabulary(folder, size), context, list(cells.var["ensembl_id"]))
+    tokeniser = RankTokeniser(find_vocabulary(folder, size), context, list(cells.var["ensembl_id"]))
     return tokeniser(csr_array(cells.X))
 
 
@@ -86,6 +86,8 @@ def test_the_authors_quirks_are_fixed(reference):
 
 def test_v1_reads_symbols(reference):
     root = reference / "models/geneformer"
-    tokeniser = Tokeniser(find_vocabulary(root, 25_426), 2048, ["SNCA", "ENSG00000145335", "ENSA"])
+    tokeniser = RankTokeniser(
+        find_vocabulary(root, 25_426), 2048, ["SNCA", "ENSG00000145335", "ENSA"]
+    )
     assert tokeniser.column_tokens[0] == tokeniser.column_tokens[1]
     assert tokeniser.known.all()

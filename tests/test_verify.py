@@ -190,9 +190,8 @@ def test_the_published_values_reach_the_adjudicated_outcomes():
 def test_other_published_values_would_reach_other_outcomes(tmp_path, monkeypatch):
     copy = shutil.copytree(ROOT / "capsule", tmp_path / "capsule")
     values = copy / "published/pd-fm-bench.yaml"
-    edit(
-        values, r"absent_cohorts: .*", "absent_cohorts: []\nsubtype_ari: {geneformer-v2-104m: 0.4}"
-    )
+    edit(values, r"absent_cohorts: .*", "absent_cohorts: []")
+    edit(values, r"^subtypes: .*", "subtypes: {arms: {geneformer-v2-104m: {ari: 0.4}}}")
     tuned = "{auc: 0.8, from_random_weights: 0.7}, adams: {auc: 0.8, from_random_weights: 0.71}"
     edit(values, r"^elsewhere:", f"fine_tuned: {{wang: {tuned}}}\nelsewhere:")
     monkeypatch.setattr("capsule.judge.running.PACKAGE", copy)

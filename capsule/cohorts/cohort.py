@@ -26,7 +26,7 @@ class Cohort:
     """The cells that the largest of `caps` needs. Call `screen` before reading them.
 
     The first of `caps` gives the main sample, which the others never change. `sharing` cohorts
-    divide the memory for kept counts between them.
+    divide the memory for kept counts between them. Without `classes`, one class will do.
     """
 
     def __init__(
@@ -39,18 +39,19 @@ class Cohort:
         seed: int,
         *,
         sharing: int = 1,
+        classes: bool = True,
     ) -> None:
         self.name, self.plan, self.labelled, self.counts = name, plan, labelled, counts
         self.source, self.genes = counts.source, counts.genes
         self.main_cap, self.caps = caps[0], sorted(set(caps), key=cap_order)
-        self._kept_bytes = KEPT_BYTES // sharing
+        self._kept_bytes, self._needs_classes = KEPT_BYTES // sharing, classes
         self.excluded = labelled.excluded.copy()
         self.available = labelled.cells["donor"].value_counts()
         self.cells, failed = sample_passing(
             labelled.cells, self.caps[-1], seed, counts, plan.quality
         )
         self._count(failed, failed["fault"])
-        check_class_sizes(self.cells, self.source.name, plan)
+        self._check_classes(self.cells)
         self._keep(np.ones(len(self.cells), bool))
 
     def screen(self, vocabularies: Mapping[str, Bools]) -> str:
@@ -76,15 +77,19 @@ class Cohort:
         faults[totals == 0] = "no counts"
         donors = self.cells["donor"]
         in_main = (self.cells["rank"] < cap_order(self.main_cap)).to_numpy()
-        if least := self.plan.quality and self.plan.quality.min_cells:
+        if least := self._needs_classes and self.plan.quality and self.plan.quality.min_cells:
             enough = donors[(faults == "") & in_main].value_counts().loc[lambda n: n >= least]
             faults[(faults == "") & ~donors.isin(enough.index)] = f"donor has under {least} cells"
         usable = np.asarray(faults == "")
         self._count(self.cells[~usable], faults[~usable])
         main = self.cells[usable & in_main]
-        check_class_sizes(main, self.source.name, self.plan)
+        self._check_classes(main)
         self._keep(usable & donors.isin(main["donor"]).to_numpy())
         return digest.hexdigest()
+
+    def _check_classes(self, cells: pd.DataFrame) -> None:
+        if self._needs_classes:
+            check_class_sizes(cells, self.source.name, self.plan)
 
     def _count(self, cells: pd.DataFrame, faults: Sequence[str] | np.ndarray) -> None:
         beyond = cells["rank"] >= cap_order(self.main_cap)

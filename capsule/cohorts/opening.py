@@ -75,7 +75,7 @@ def checked_hashes(name: str, places: Places, *, afresh: bool = False) -> dict[s
 def open_named(name: str, places: Places) -> Source:
     plan = places.plan.cohorts[name]
     paths, sheet = places.files(name)
-    used = [*plan.columns, *filter(None, [places.plan.permutation.within])]
+    used = places.plan.columns_of(name)
     if plan.simulate:
         source = open_source(simulate(plan.simulate), f"The cohort '{name}'")
     else:

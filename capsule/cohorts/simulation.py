@@ -4,6 +4,7 @@ A cell's log expression is its type's profile plus its donor's shift; counts are
 it, with gamma noise. The shift holds gene-wise noise, batch, age and sex effects, and several
 gene programmes of standard normal activity. Cases have the first programme raised by `effect`,
 so no classifier can expect an AUC above Φ(effect / √2), unless `confounding` ties batch to label.
+A `subtype` of the first cell type has a profile of its own, and the first gene as its marker.
 """
 
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ _PROGRAMMES = 6
 _PROGRAMME_SPREAD = 0.35
 _GENES_IN_A_PROGRAMME = 0.1
 _CELLS_A_DRAW = 500
+_MARKER_LOG_RISE = 4
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class _Biology:
     programmes: Floats
     age: Floats
     sex: Floats
+    subtype: Floats
 
 
 def best_possible_auc(settings: Simulation) -> float | None:
@@ -43,7 +46,7 @@ def simulate(settings: Simulation) -> anndata.AnnData:
     random = np.random.default_rng([settings.seed, 1])
     donors = _draw_donors(settings, random)
     batches = random.normal(0, settings.batch_spread, (settings.batches, settings.genes))
-    blocks, tables = [], []
+    blocks, tables, planting = [], [], np.random.default_rng([settings.seed, 3])
     for donor in donors.itertuples():
         activity = random.standard_normal(_PROGRAMMES)
         activity[0] += settings.effect * (donor.disease == "case")
@@ -54,14 +57,18 @@ def simulate(settings: Simulation) -> anndata.AnnData:
             + biology.age * (donor.age - 75) / 10
             + biology.sex * (donor.sex == "male")
         )
-        shares = softmax(biology.cell_types + shift, axis=1)
+        shares = softmax(np.vstack([biology.cell_types, biology.subtype]) + shift, axis=1)
         mix = random.dirichlet(np.full(settings.cell_types, 10.0))
         types = random.choice(settings.cell_types, settings.cells, p=mix)
+        planted = (types == 0) & (planting.random(settings.cells) < settings.subtype)
+        profiles = np.where(planted, -1, types)
         for start in range(0, settings.cells, _CELLS_A_DRAW):
             blocks.append(
-                _draw_counts(shares[types[start : start + _CELLS_A_DRAW]], settings, random)
+                _draw_counts(shares[profiles[start : start + _CELLS_A_DRAW]], settings, random)
             )
         tables.append(pd.DataFrame({"donor": donor.donor, "cell_type": types + 1}))
+        if settings.subtype:
+            tables[-1]["subtype"] = np.where(planted, "planted", "other")
 
     obs = pd.concat(tables).merge(donors, on="donor", how="left")
     obs.index = (
@@ -80,11 +87,14 @@ def _draw_biology(settings: Simulation) -> _Biology:
         shape = (rows, settings.genes)
         return random.normal(0, spread, shape) * (random.random(shape) < share)
 
+    cell_types = random.normal(0, 1.4, settings.genes) + effects(settings.cell_types, 0.15, 1.2)
+    marker = _MARKER_LOG_RISE * (np.arange(settings.genes) == 0)
     return _Biology(
-        cell_types=random.normal(0, 1.4, settings.genes) + effects(settings.cell_types, 0.15, 1.2),
+        cell_types=cell_types,
         programmes=effects(_PROGRAMMES, _GENES_IN_A_PROGRAMME, _PROGRAMME_SPREAD),
         age=effects(1, 0.05, 0.15)[0],
         sex=effects(1, 0.01, 0.8)[0],
+        subtype=cell_types[0] + effects(1, 0.15, 1.2)[0] + marker,
     )
 
 

@@ -2,6 +2,8 @@
 
 from typing import Annotated, ClassVar
 
+from pydantic import Field
+
 from capsule.choices import Control, Layer, Pooling, StratumKind
 from capsule.evidence.record import Record, RunFile
 from capsule.plans.fields import IF_ANY
@@ -66,6 +68,7 @@ class ModelFacts(Record):
     arm: str
     untrained: bool
     supplied: Annotated[str | None, IF_ANY] = None  # where they came from
+    family: Annotated[str, Field(exclude_if=lambda name: name == "Geneformer")] = "Geneformer"
     layers: int | None = None
     width: int
     layer: Layer | None = None
@@ -122,3 +125,4 @@ class Facts(RunFile):
     landscape: Landscape | None = None
     absent_cohorts: dict[str, str]  # why each could not be had
     absent_models: dict[str, str]
+    subtypes_untestable: Annotated[str | None, IF_ANY] = None  # what H2's cohort lacks

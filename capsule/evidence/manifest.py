@@ -11,7 +11,8 @@ from capsule.evidence.record import Record, RunFile
 from capsule.files import sha256_of
 from capsule.plans.fields import IF_ANY
 
-FORMAT = 1
+FORMAT = 2
+RESULTS_SINCE = {"head_to_head": 2}  # the keys of results.json that an earlier format lacks
 RENDERED = ("figures/figure", "report.html", "report.pdf")  # what `capsule report` writes again
 _LARGEST_HASHED = 1 << 30  # hashing an atlas whole would take longer than sampling it
 

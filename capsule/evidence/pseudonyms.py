@@ -24,12 +24,18 @@ def pseudonymised(evidence: Evidence) -> tuple[Evidence, Key]:
     key: dict[str, dict[str, str]] = {}
     for name, cohort in evidence.facts.cohorts.items():
         ids = {one.donor for one in cohort.donors} | {one.donor for one in cohort.exclusions}
+        if evidence.clusters and name == evidence.plan.clustered:
+            ids.update(evidence.clusters.donors)
         first = 1 + sum(map(len, key.values()))
         key[name] = {d: f"donor-{n:04d}" for n, d in enumerate(sorted(ids - {""}), first)}
     analyses = {
         name: replace(found, donors=[d._replace(id=key[d.cohort][d.id]) for d in found.donors])
         for name, found in evidence.analyses.items()
     }
+    if clusters := evidence.clusters:
+        clusters = replace(
+            clusters, donors=[key[evidence.plan.clustered][d] for d in clusters.donors]
+        )
     scrub = _scrubber(evidence, key)
     history = [
         entry.model_copy(update={"reason": entry.reason and scrub(entry.reason)})
@@ -43,6 +49,7 @@ def pseudonymised(evidence: Evidence) -> tuple[Evidence, Key]:
         lock=evidence.lock.model_copy(update={"history": history}),
         facts=_facts(evidence.facts, key, evidence.plan.primary, scrub),
         analyses=analyses,
+        clusters=clusters,
     )
     return hidden, key
 
@@ -77,6 +84,7 @@ def _facts(facts: Facts, key: Key, primary: str, scrub: Scrub) -> Facts:
             name: _cohort(cohort, key[name], scrub) for name, cohort in facts.cohorts.items()
         },
         "strata": strata,
+        "subtypes_untestable": facts.subtypes_untestable and scrub(facts.subtypes_untestable),
         "resampled_cells": {seed: by_donor(cells) for seed, cells in facts.resampled_cells.items()},
     }
     return facts.model_copy(update=changes)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from capsule.evidence.clusters import Clusters
 from capsule.evidence.facts import Facts
 from capsule.evidence.nulls import Null, read_null, write_null
 from capsule.evidence.record import reading
@@ -25,6 +26,7 @@ class Evidence:
     facts: Facts
     analyses: Mapping[str, Scores]
     null: Null | None
+    clusters: Clusters | None
 
     def write(self, folder: Path) -> None:
         (folder / PLAN_FILE).write_bytes(self.plan_text)
@@ -36,6 +38,8 @@ class Evidence:
             write_table(folder / name, rows)
         if self.null:
             write_null(folder, self.null)
+        if self.clusters:
+            self.clusters.write(folder)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -45,4 +49,9 @@ class Evidence:
         with reading(folder / LOCK_FILE):
             lock = parse(read_small(folder / LOCK_FILE), Lock, folder / LOCK_FILE)
         null = None if plan.permutation.draws == 0 else read_null(folder)
-        return cls(plan, text, lock, Facts.read(folder), read_scores(folder), null)
+        facts = Facts.read(folder)
+        tested = (
+            plan.hypotheses.h2 and plan.clustered in facts.cohorts and not facts.subtypes_untestable
+        )
+        clusters = Clusters.read(folder) if tested else None
+        return cls(plan, text, lock, facts, read_scores(folder), null, clusters)

@@ -23,3 +23,6 @@ class MainArm(Arm, Protocol):
 
     def transfer_features(self, source: Selection, target: Selection) -> tuple[Floats, Floats]:
         """(donors, features) for each cohort, fitted on the source alone."""
+
+    def cell_vectors(self, cells: Selection) -> Floats:
+        """(cells, features), fitted on these cells alone."""

@@ -94,6 +94,13 @@ class Baseline:
         fit = next(self._fit(fitted, np.ones((1, len(source.donors)), bool)))
         return fitted.project(*fit), applied.project(*fit)
 
+    def cell_vectors(self, cells: Selection) -> Floats:
+        expression, everyone = _Expression(cells), np.ones(len(cells.donors), bool)
+        genes, centre, axes = next(self._fit(expression, everyone[None]))
+        return np.vstack(
+            [(block - centre) @ axes for block in expression.log_cells(everyone, genes)]
+        )
+
     def _fit(self, data: _Expression, training: Bools) -> Iterator[tuple[Ints, Floats, Floats]]:
         """Yield each fold's genes, their means over its training cells, and its axes."""
         cells = training @ data.cells

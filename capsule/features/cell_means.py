@@ -32,15 +32,23 @@ class CellMeans(ABC):
         wanted = np.unique(np.concatenate([cells.positions for cells in selections]))
         sums: dict[Selection, Floats] = {}
         for positions, found in self.vectors(first.cohort, wanted):
-            vectors = found.astype(float)
-            norms = np.linalg.norm(vectors, axis=1)
+            vectors, norms = self._scaled(found)
             self._norms[first].append(norms[first.holds(positions)])
-            if self.plan.unit_length:
-                vectors /= norms[:, None].clip(min=1e-30)
             for cells in dict.fromkeys(selections):
                 sums[cells] = cells.sum_by_donor(positions, vectors) + sums.get(cells, 0)
         for cells, total in sums.items():
             self._means[cells] = total / cells.cells_a_donor[:, None]
+
+    def _scaled(self, found: Floats) -> tuple[Floats, Floats]:
+        """The vectors as the plan wants them, and their lengths before that."""
+        norms = np.linalg.norm(vectors := found.astype(float), axis=1)
+        return vectors / norms[:, None].clip(min=1e-30) if self.plan.unit_length else vectors, norms
+
+    def cell_vectors(self, cells: Selection) -> Floats:
+        found = self.vectors(cells.cohort, cells.positions)
+        runs = [(run, self._scaled(vectors)[0].astype(np.float32)) for run, vectors in found]
+        positions, vectors = map(np.concatenate, zip(*runs, strict=True))
+        return np.asarray(vectors[np.argsort(positions)])
 
     def fold_features(self, cells: Selection, training: Bools) -> Floats:
         return self._means[cells][None]

@@ -2,7 +2,6 @@
 
 import re
 import time
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,23 +11,22 @@ from capsule.cohorts.counts import Counts
 from capsule.errors import InputError, listed
 from capsule.features.cache import EmbeddingCache, keys_of
 from capsule.locations import cache_folder
+from capsule.models.interface import CellModel, Tokens
+from capsule.models.scgpt.settings import GENE_NAMES
 from capsule.progress import Advance
-
-if TYPE_CHECKING:
-    from capsule.models.model import Model
-    from capsule.models.tokeniser import Tokens
 
 _FEWEST_KNOWN = 0.1  # of the file's genes or the vocabulary's, whichever are fewer
 _MOUSE_SYMBOL = re.compile(r"[A-Z][a-z]")
 _SAVE_EVERY_SECONDS = 10
+_IDS_FOR_SCGPT = f" For ids alone, a folder of scGPT needs {GENE_NAMES} inside or beside it."
 
 
 class Embedder:
     """One model on one file's genes."""
 
-    def __init__(self, name: str, model: "Model", counts: Counts) -> None:
+    def __init__(self, name: str, model: CellModel, counts: Counts) -> None:
         self.model = model
-        self.tokeniser = model.tokeniser(counts.genes.names)
+        self.tokeniser = model.tokeniser(counts.genes)
         self.known = self.tokeniser.known
         tokens = self.tokeniser.column_tokens[self.known]
         self.merged = len(tokens) - len(np.unique(tokens))
@@ -47,16 +45,17 @@ class Embedder:
                 f"and the vocabulary of {model} is human. Map them to human orthologues, or write "
                 "human symbols in capitals."
             )
-        possible = min(len(names), self.model.checkpoint.architecture.vocabulary)
+        possible = min(len(names), self.model.about.vocabulary)
         if len(matched) < _FEWEST_KNOWN * possible:
+            lookup = _IDS_FOR_SCGPT * (self.model.about.family == "scGPT")
             raise InputError(
                 f"{counts.source.name}: only {len(matched):,} of {len(names):,} genes "
                 f"({self.known.mean():.1%}) are in the vocabulary of {model}. Unmatched names "
                 f"include {listed(names[~self.known][:3])}. Set 'genes' to a column of var that "
-                "holds human Ensembl ids or symbols."
+                f"holds human Ensembl ids or symbols.{lookup}"
             )
 
-    def uncached(self, counts: csr_array) -> list["Tokens"]:
+    def uncached(self, counts: csr_array) -> list[Tokens]:
         """The tokens of the cells that would have to be embedded."""
         cells = self.tokeniser(counts)
         return [
@@ -69,7 +68,7 @@ class Embedder:
         """(cells, width) for cells that each have a known gene. Reports progress in cells."""
         cells = self.tokeniser(counts)
         keys, first, copies = np.unique(keys_of(cells), return_index=True, return_inverse=True)
-        vectors = np.empty((len(keys), self.model.width), np.float32)
+        vectors = np.empty((len(keys), self.model.about.width), np.float32)
         cached = self._cache.fill(keys, vectors)
         missing = np.flatnonzero(~cached)
         reused = int(cached[copies].sum())

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from capsule.arrays import Floats, Ints
 from capsule.cohorts.cohort import Cohort
@@ -13,15 +12,13 @@ from capsule.evidence.facts import ModelFacts
 from capsule.evidence.manifest import ModelRecord
 from capsule.features.cell_means import CellMeans
 from capsule.features.embedder import Embedder
+from capsule.models.interface import CellModel
 from capsule.plans.schema import ModelPlan
 from capsule.progress import note, progress
 
-if TYPE_CHECKING:
-    from capsule.models.model import Model
-
 
 class ModelArm(CellMeans):
-    def __init__(self, plan: ModelPlan, model: "Model", cohorts: Mapping[str, Counts]) -> None:
+    def __init__(self, plan: ModelPlan, model: CellModel, cohorts: Mapping[str, Counts]) -> None:
         super().__init__(plan)
         self.model, self.embedders, problems = model, {}, Problems()
         for name, counts in cohorts.items():
@@ -41,26 +38,29 @@ class ModelArm(CellMeans):
         )
 
     def facts(self) -> ModelFacts:
+        about = self.model.about
         return ModelFacts(
             arm=self.name,
             untrained=self.plan.untrained,
-            layers=self.model.checkpoint.architecture.layers,
-            width=self.model.width,
-            layer=self.model.layer,
-            pooling=self.model.pooling,
-            precision=self.model.precision,
-            vocabulary=len(self.model.checkpoint.vocabulary.tokens),
+            family=about.family,
+            layers=about.layers,
+            width=about.width,
+            layer=about.layer,
+            pooling=about.pooling,
+            precision=about.precision,
+            vocabulary=about.vocabulary,
             merged_genes={name: found.merged for name, found in self.embedders.items()},
             known_genes={name: int(found.known.sum()) for name, found in self.embedders.items()},
         )
 
     def record(self) -> ModelRecord:
+        about = self.model.about
         return ModelRecord(
             ref=self.plan.ref,
-            weights=self.model.checkpoint.weights_id,
-            vocabulary_sha256=self.model.checkpoint.vocabulary_sha256,
-            device=self.model.device_name,
-            precision=self.model.precision,
+            weights=about.weights_id,
+            vocabulary_sha256=about.vocabulary_sha256,
+            device=about.device,
+            precision=about.precision,
             cells_embedded=sum(found.embedded for found in self.embedders.values()),
             cells_from_cache=sum(found.reused for found in self.embedders.values()),
         )
@@ -81,20 +81,20 @@ class ModelOpener:
             self.absent[entry.arm] = self.unfetched[entry.arm]
             return None
         # A plan without models should not wait for torch to load.
-        from capsule.models.checkpoint import open_checkpoint
-        from capsule.models.model import Model
+        from capsule.models.opening import open_model
 
         try:
-            checkpoint = open_checkpoint(entry.ref, seed=self.seed, search=self.search)
+            model = open_model(
+                entry.ref,
+                seed=self.seed,
+                search=self.search,
+                layer=entry.layer,
+                pooling=entry.pooling,
+                precision=entry.precision,
+                device=self.device,
+                workers=self.workers,
+            )
         except UnavailableError as error:
             self.absent[entry.arm] = str(error)
             return None
-        model = Model(
-            checkpoint,
-            layer=entry.layer,
-            pooling=entry.pooling,
-            precision=entry.precision,
-            device=self.device,
-            workers=self.workers,
-        )
         return ModelArm(entry, model, cohorts)

@@ -112,6 +112,7 @@ class SuppliedArm(CellMeans):
             arm=self.name,
             untrained=False,
             supplied=f"{self._kind} {Path(self._where).name}",
+            family="supplied",
             width=self._width,
             known_genes={},
             merged_genes={},

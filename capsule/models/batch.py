@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from capsule.models.tokeniser import Tokens
+from capsule.models.interface import Tokens
 
 
 class Batch:
@@ -17,11 +17,13 @@ class Batch:
         bounds = np.concatenate(([0], lengths.cumsum())).astype(np.int32)
         self.spans = [slice(start, stop) for start, stop in pairwise(bounds.tolist())]
         self.longest = int(lengths.max())
-        self.tokens = _upload(np.concatenate(cells), device)  # (tokens,)
+        packed = _upload(np.concatenate(cells), device)
+        self.tokens = packed if packed.ndim == 1 else packed[:, 0]  # (tokens,)
         self.bounds = _upload(bounds, device)  # (cells + 1,)
         self.starts, self.lengths = self.bounds[:-1], self.bounds.diff()
         first = self.starts.repeat_interleave(self.lengths, output_size=len(self.tokens))
-        self.positions = torch.arange(len(self.tokens), device=device) - first
+        positions = torch.arange(len(self.tokens), device=device) - first
+        self.added = positions if packed.ndim == 1 else packed[:, 1]  # rows of `Weights.added`
 
     @cached_property
     def grid(self) -> tuple[Tensor, Tensor]:

@@ -89,8 +89,9 @@ class Encoder:
     ) -> None:
         self.kernels, self._averaged = kernels, averaged
         self._tokens = weights.tokens.to(kernels.device)
-        self._positions = weights.positions.to(kernels.device)
-        self._input_norm = kernels.norm(weights.input_norm, sizes.norm_eps, torch.float32)
+        self._added = weights.added.to(kernels.device)
+        norm, eps = weights.input_norm, sizes.norm_eps
+        self._input_norm = kernels.norm(norm, eps, torch.float32) if norm else torch.nn.Identity()
         layers = weights.layers[:depth]
         for_rows, for_summaries = (layers[:-1], layers) if averaged is None else (layers, [])
         self._row_layers = [_RowLayer(layer, sizes, kernels) for layer in for_rows]
@@ -100,7 +101,8 @@ class Encoder:
     def __call__(self, batch: Batch) -> Tensor:
         """(cells, width), in float32 on the kernels' device."""
         rows = functional.embedding(batch.tokens, self._tokens)
-        rows = self._input_norm(rows.add_(functional.embedding(batch.positions, self._positions)))
+        added = functional.embedding(batch.added % len(self._added), self._added)  # -2 is allowed
+        rows = self._input_norm(rows.add_(added))
         summaries = rows[batch.starts]
         rows = rows.to(self.kernels.residual_dtype)
         if self._averaged is not None:

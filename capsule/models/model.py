@@ -3,22 +3,43 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import cached_property
-from typing import get_args
+from typing import Protocol, get_args
 
 import torch
 
 from capsule.choices import Layer, Pooling, Precision
 from capsule.errors import InputError, listed
-from capsule.models.checkpoint import Checkpoint
+from capsule.genes import Genes
+from capsule.models.architecture import Architecture
 from capsule.models.devices import choose_device, choose_kernels
 from capsule.models.encoder import Encoder
-from capsule.models.scheduling import Encoded, encode
-from capsule.models.tokeniser import Tokeniser, Tokens
-from capsule.models.weights import from_bert
+from capsule.models.interface import About, Encoded, Tokeniser, Tokens
+from capsule.models.scheduling import encode
+from capsule.models.weights import Weights
 
 # Raise this when the arithmetic changes, so that old and new vectors never mix in a cohort.
 _ENCODER_VERSION = 1
+
+
+class Checkpoint(Protocol):
+    """What a family of models must give to run on the one encoder."""
+
+    @property
+    def family(self) -> str: ...
+    @property
+    def architecture(self) -> Architecture: ...
+    @property
+    def weights_id(self) -> str: ...  # the file's SHA-256, or the seed of untrained weights
+    @property
+    def has_cls(self) -> bool: ...
+    @property
+    def gene_rows(self) -> slice: ...  # of a cell's tokens
+    @property
+    def dictionaries(self) -> dict[str, object]: ...  # all that its tokeniser reads
+    def weights(self) -> Weights: ...
+    def tokeniser(self, genes: Genes) -> Tokeniser: ...
 
 
 class Model:
@@ -37,36 +58,44 @@ class Model:
                 raise InputError(
                     f"'{value}' is not a choice. Use one of: {listed(get_args(kind))}."
                 )
-        self._has_cls = "<cls>" in checkpoint.vocabulary.tokens
-        if pooling == "cls" and not self._has_cls:
+        if pooling == "cls" and not checkpoint.has_cls:
             raise InputError("Geneformer V1 has no <cls> token. Use the pooling 'mean'.")
         if workers is not None and workers < 1:
             raise InputError(f"'workers' must be 1 or more, not {workers}.")
         self.checkpoint, self.layer, self.workers = checkpoint, layer, workers
-        self.pooling: Pooling = pooling or ("cls" if self._has_cls else "mean")
+        self.pooling: Pooling = pooling or ("cls" if checkpoint.has_cls else "mean")
         self.kernels = choose_kernels(choose_device(device), precision)
-        self.width = checkpoint.architecture.width
         self.precision = str(self.kernels.dtype).removeprefix("torch.")
 
-    @property
-    def device_name(self) -> str:
-        device = self.kernels.device
-        return (
-            f"cuda ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device.type
+    @cached_property
+    def about(self) -> About:
+        sizes, device = self.checkpoint.architecture, self.kernels.device
+        dictionaries = json.dumps(self.checkpoint.dictionaries, sort_keys=True)
+        card = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
+        return About(
+            family=self.checkpoint.family,
+            weights_id=self.checkpoint.weights_id,
+            width=sizes.width,
+            vocabulary=sizes.vocabulary,
+            vocabulary_sha256=hashlib.sha256(dictionaries.encode()).hexdigest(),
+            device=device.type + card,
+            precision=self.precision,
+            layers=sizes.layers,
+            layer=self.layer,
+            pooling=self.pooling,
         )
 
     @property
     def fingerprint(self) -> str:
-        """Identifies the function from tokens to vectors."""
+        network = {**asdict(self.checkpoint.architecture), "weights": self.checkpoint.weights_id}
         settings = [self.layer, self.pooling, self.precision, type(self.kernels).__name__]
-        content = json.dumps([_ENCODER_VERSION, self.checkpoint.identity, settings])
+        content = json.dumps([_ENCODER_VERSION, network, settings])
         return hashlib.sha256(content.encode()).hexdigest()[:32]
 
-    def tokeniser(self, genes: Sequence[str]) -> Tokeniser:
-        return Tokeniser(self.checkpoint.vocabulary, self.checkpoint.architecture.positions, genes)
+    def tokeniser(self, genes: Genes) -> Tokeniser:
+        return self.checkpoint.tokeniser(genes)
 
     def cost(self, cell: Tokens) -> int:
-        """Proportional to the arithmetic that a cell takes."""
         sizes = self.checkpoint.architecture
         return len(cell) * (2 * sizes.width + sizes.inner_width + len(cell))
 
@@ -76,11 +105,10 @@ class Model:
     @cached_property
     def encoder(self) -> Encoder:
         sizes = self.checkpoint.architecture
-        gene_rows = slice(1, -1) if self._has_cls else slice(None)
         return Encoder(
-            from_bert(self.checkpoint.tensors(), sizes),
+            self.checkpoint.weights(),
             sizes,
             self.kernels,
             depth=sizes.layers - (self.layer == "penultimate"),
-            averaged=gene_rows if self.pooling == "mean" else None,
+            averaged=self.checkpoint.gene_rows if self.pooling == "mean" else None,
         )

@@ -1,34 +1,46 @@
 """What a model reference points to. Needs neither torch nor a network."""
 
 from collections.abc import Sequence
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
 from capsule.errors import InputError, UnavailableError
 from capsule.locations import expanded
 from capsule.models.hub import PRESETS
 
-TOY = "geneformer-toy"
+TOYS = ("geneformer-toy", "scgpt-toy")
 
 
-def is_preset(name: str) -> bool:
-    return name in (*PRESETS, TOY)
+def plugins() -> dict[str, EntryPoint]:
+    """None may take a built-in name, or a locked plan could come to mean another model."""
+    found = entry_points(group="capsule.models")
+    return {entry.name: entry for entry in found if entry.name not in (*PRESETS, *TOYS)}
+
+
+def is_named(name: str) -> bool:
+    """Whether it is a preset's, a toy's or a plugin's, and so no path."""
+    return name in (*PRESETS, *TOYS) or name.partition(":")[0] in plugins()
+
+
+def is_scgpt(folder: Path) -> bool:
+    return (folder / "args.json").is_file()
 
 
 def locate(name: str, search: Sequence[Path]) -> Path:
     """The checkpoint folder `name`, under the first of `search` that has it."""
     for base in search:
         folder = expanded(base, name)
-        if (folder / "config.json").is_file():
+        if (folder / "config.json").is_file() or is_scgpt(folder):
             return folder
         if folder.exists():
             raise InputError(
-                f"{folder} holds no config.json. Name the checkpoint's own folder, such as "
-                "Geneformer/Geneformer-V2-104M."
+                f"{folder} holds neither Geneformer's config.json nor scGPT's args.json. Name the "
+                "checkpoint's own folder, such as Geneformer/Geneformer-V2-104M."
             )
-    presets = ", ".join(PRESETS)
-    if "/" not in name:
-        raise InputError(f"The model '{name}' is neither a folder nor one of: {presets}.")
+    known = ", ".join([*PRESETS, *plugins()])
+    if "/" not in name.partition(":")[0]:
+        raise InputError(f"The model '{name}' is neither a folder nor one of: {known}.")
     raise UnavailableError(
         f"The checkpoint folder {name} does not exist. To stage it, copy the checkpoint there in "
-        f"its published layout, or name one of: {presets}."
+        f"its published layout, or name one of: {known}."
     )

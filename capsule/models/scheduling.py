@@ -10,11 +10,9 @@ from torch import Tensor
 from capsule.arrays import Floats
 from capsule.models.batch import Batch, group_by_length
 from capsule.models.encoder import Encoder
-from capsule.models.tokeniser import Tokens
+from capsule.models.interface import Encoded, Tokens
 
 _MOST_THREADS = 16  # more would mostly wait for Python's lock, so each gets several cores
-
-Encoded = Iterator[tuple[list[int], Floats]]
 
 
 def encode(encoder: Encoder, cells: Sequence[Tokens], cores: int | None = None) -> Encoded:

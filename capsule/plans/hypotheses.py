@@ -1,6 +1,6 @@
 """The keys of each built-in hypothesis."""
 
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -30,7 +30,16 @@ class H1c(Rule):
 
 class H2(Rule):
     version: ClassVar[int] = 1
-    cohort: Text
+    marker: Text
+    column: Text
+    subtype: Texts
+    cohort: Text | None = None
+    donors: Literal["cases", "controls", "all"] = "cases"
+    keep: dict[Text, Texts] = {}
+    cells: Cap = 1_000
+    neighbours: int = Field(default=15, ge=2, le=200)
+    resolution: float = Field(default=0.6, gt=0, le=10)
+    bootstrap_draws: Draws = 1_000
     min_ari: Share = 0.4
 
 

@@ -61,6 +61,7 @@ class Simulation(Section):
     batches: int = Field(default=2, ge=1, le=100)
     batch_spread: Spread = 0.1
     confounding: Share = 0
+    subtype: Annotated[Share, IF_ANY] = 0
     seed: Seed = 0
     biology_seed: Seed = 0
 
@@ -226,6 +227,18 @@ class Plan(Section):
         return rule.levels if (rule := self.hypotheses.over_levels) else []
 
     @property
+    def clustered(self) -> str:
+        """H2's cohort."""
+        return (self.hypotheses.h2 and self.hypotheses.h2.cohort) or self.primary
+
+    def columns_of(self, cohort: str) -> list[str]:
+        """All that the study may read of its cells."""
+        names = [*self.cohorts[cohort].columns, self.permutation.within]
+        if (rule := self.hypotheses.h2) and cohort == self.clustered:
+            names += [rule.column, *rule.keep]
+        return list(filter(None, names))
+
+    @property
     def deciding_h5(self) -> list[str]:
         """The other external cohorts are shown beside these."""
         return (self.hypotheses.h5 and self.hypotheses.h5.cohorts) or self.external
@@ -272,7 +285,7 @@ class Plan(Section):
         if len(self.cohorts) - len(self.external) != 1:
             raise ValueError("'cohorts' needs one primary cohort; give the others 'role: external'")
         if not self.hypotheses.rules:
-            raise ValueError("'hypotheses' needs at least one of H1, H4 and H5")
+            raise ValueError("'hypotheses' needs at least one of H1, H2, H4 and H5")
         if self.external and not self.hypotheses.h5:
             raise ValueError("'hypotheses' needs H5, or the external cohorts go unused")
         if repeated := [arm for arm, count in Counter(self._arm_names()).items() if count > 1]:
@@ -287,7 +300,7 @@ class Plan(Section):
     def _check_cohort_names(self) -> Self:
         rules = self.hypotheses
         named = {name: "overlaps" for one in self.overlaps for name in one}
-        named |= {rules.h2.cohort: "H2"} if rules.h2 else {}
+        named |= {self.clustered: "H2"}
         named |= {rules.h3.source: "H3"} if rules.h3 else {}
         for name in named.keys() - self.cohorts.keys():
             raise ValueError(f"'{named[name]}' names '{name}', which is not among the 'cohorts'")
@@ -303,7 +316,8 @@ class Plan(Section):
             if cohort.quality and (cohort.quality.min_cells or 0) > cap_order(self.cells):
                 raise ValueError(f"'min_cells' of '{name}' is more than 'cells' lets a donor give")
             naming = {cohort.donor.casefold(), (cohort.sample or "").casefold(), "library"}
-            for column in (*cohort.keep, *cohort.drop) * self.pseudonyms:
+            within = self.hypotheses.h2.keep if self.hypotheses.h2 else {}
+            for column in (*cohort.keep, *cohort.drop, *within) * self.pseudonyms:
                 if column.casefold() in naming or column.startswith("barcode"):
                     raise ValueError(
                         f"with 'pseudonyms', a filter on '{column}' would show ids in the report; "

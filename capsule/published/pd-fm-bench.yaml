@@ -11,7 +11,7 @@ plan:
   models: [{ref: geneformer-v2-104m}]
   hypotheses:  # `expect` is the adjudicated outcome
     H1: {expect: not supported}
-    H2: {cohort: kamath, expect: not testable}
+    H2: {marker: AGTR1, column: subtype, subtype: AGTR1-positive, expect: not testable}
     H3: {source: kamath, expect: not testable}
     H4: {levels: [5000, 25000, 50000], expect: not run}
     # Never adjudicated. The value at 50 nuclei is not given, and lies between these two.
@@ -37,6 +37,7 @@ transfer:
     arms:
       baseline: {auc: 0.944, ci95: [0.819, 1.000]}
       geneformer-v2-104m: {auc: 0.694, ci95: [0.324, 1.000]}
+subtypes: {untestable: Fullard has no dopaminergic nuclei of the substantia nigra.}
 absent_cohorts: [kamath, wang]
 
 elsewhere:

@@ -34,6 +34,16 @@ class QuotedComparison(Section):
     gains: dict[str, QuotedGain] = {}
 
 
+class QuotedRecovery(Section):
+    ari: float
+    ci95: Interval | None = None
+
+
+class QuotedSubtypes(Section):
+    untestable: str | None = None
+    arms: dict[str, QuotedRecovery] = {}
+
+
 class FineTuned(Section):
     auc: float
     from_random_weights: float
@@ -55,7 +65,7 @@ class Quoted(Section):
     null_percentile95: float
     levels: list[QuotedComparison]
     transfer: dict[str, QuotedComparison]
-    subtype_ari: dict[str, float] = {}  # by model
+    subtypes: QuotedSubtypes
     fine_tuned: dict[str, FineTuned] = {}  # by cohort
     absent_cohorts: list[str]
     elsewhere: list[Elsewhere]

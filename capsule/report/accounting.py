@@ -108,6 +108,11 @@ def limitations(found: Findings) -> Iterator[str]:
         yield f"H1 would often fail at {missed}, so failing it does not show equality."
     if len(found.models) > 1 and plan.hypotheses.h1:
         yield "Each model's verdict uses its own p. Holm's adjustment across them is only printed."
+    if found.clusters:
+        yield (
+            "H2's interval resamples donors within the clusters as found. Another seed or "
+            "resolution can split the subtype, which lowers the index far more."
+        )
     if found.models and not results.transfer:
         yield "No external cohort was evaluated, so nothing shows that a result holds elsewhere."
     if primary.cells < _FEW_CELLS * sum(donor.available for donor in found.cohort.donors):

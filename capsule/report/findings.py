@@ -5,6 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Self
 
+from capsule.evidence.clusters import Clusters
 from capsule.evidence.facts import CohortFacts
 from capsule.evidence.manifest import Manifest
 from capsule.evidence.whole import PLAN_FILE
@@ -20,11 +21,14 @@ class Findings:
     results: Results
     judged: Verdicts
     manifest: Manifest  # for hashes, versions and times only
+    clusters: Clusters | None  # for the UMAP only
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         plan = load_plan(folder / PLAN_FILE).plan
-        return cls(plan, Results.read(folder), Verdicts.read(folder), Manifest.read(folder))
+        results = Results.read(folder)
+        clusters = Clusters.read(folder) if results.subtypes and results.subtypes.arms else None
+        return cls(plan, results, Verdicts.read(folder), Manifest.read(folder), clusters)
 
     @property
     def cohort(self) -> CohortFacts:

@@ -9,7 +9,7 @@ from capsule.wording import MOST_NAMED, interval, joined, number, p_equals, sign
 
 
 def narrative(found: Findings) -> dict[str, str]:
-    seen = {"H1": _discrimination, "H4": _levels, "H5": _transfer}
+    seen = {"H1": _discrimination, "H2": _subtypes, "H4": _levels, "H5": _transfer}
     return {name: " ".join([*tell(found), *_rulings(found, name)]) for name, tell in seen.items()}
 
 
@@ -46,6 +46,25 @@ def _discrimination(found: Findings) -> Iterator[str]:
         for arm in (BASELINE, *_named(found))
     ]
     yield f"On held-out donors (Figure 3), the AUC was {joined(aucs)}."
+    if len(pairs := found.results.head_to_head) == 1:
+        difference = f"{signed(pairs[0].delta)} ({interval(pairs[0].ci95, signed=True)})"
+        yield f"Head to head, {pairs[0].first} minus {pairs[0].second} was {difference}."
+
+
+def _subtypes(found: Findings) -> Iterator[str]:
+    rule, subtypes = found.plan.hypotheses.h2, found.results.subtypes
+    if not (rule and subtypes and subtypes.arms):
+        return
+    indices = [
+        f"{number(subtypes.arms[arm].ari)} for {'the ' * (arm == BASELINE)}{arm}"
+        for arm in (BASELINE, *_named(found))
+    ]
+    yield (
+        f"Of {some(subtypes.cells, 'cell')} from {some(len(subtypes.donors), 'donor')} of "
+        f"{found.plan.clustered}, {subtypes.subtype_cells:,} are labelled "
+        f"“{' or '.join(rule.subtype)}”. The cluster with the most {rule.marker} (Figure 4d) "
+        f"agreed with that label by an adjusted Rand index of {joined(indices)}."
+    )
 
 
 def _levels(found: Findings) -> Iterator[str]:

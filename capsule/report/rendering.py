@@ -117,7 +117,11 @@ def _context(found: Findings) -> dict[str, object]:
         "narrative": narrative(found),
         "account": accounting.planned_and_performed(found),
         "limitations": list(accounting.limitations(found)),
-        "drawn": {"columns": controls.MOST_COLUMNS, "strata": controls.most_strata(found.results)},
+        "drawn": {
+            "columns": controls.MOST_COLUMNS,
+            "strata": controls.most_strata(found.results),
+            "pairs": transfer.MOST_PAIRS,
+        },
     }
 
 

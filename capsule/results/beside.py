@@ -13,7 +13,9 @@ def beside_published(results: Results) -> list[Beside]:
     quoted, ours = read_quoted(), results.registered or results.primary
     theirs = quoted.plan.models[0].arm
     models = results.facts.models.items()
-    model = next((arm for arm, one in models if not (one.untrained or one.supplied)), "")
+    model = next(
+        (arm for arm, one in models if one.family == "Geneformer" and not one.untrained), ""
+    )
     arms = (("Geneformer", model, theirs), ("Baseline", BASELINE, BASELINE))
     rows = []
     for name, our_arm, their_arm in arms:

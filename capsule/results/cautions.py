@@ -7,10 +7,12 @@ from capsule.evidence.facts import CohortFacts, SheetFacts
 from capsule.plans.schema import Plan
 from capsule.results.controls import control_cautions
 from capsule.results.records import Comparison, Results
+from capsule.results.subtypes import subtype_cautions
 from capsule.wording import signed, some
 
 _SMALL_CLASS = 10
 _LOW_COVERAGE = 0.4
+_EXPRESSED_GENES = 26_000  # most of a larger vocabulary is in no atlas
 
 
 def cautions(plan: Plan, results: Results) -> list[str]:
@@ -35,6 +37,7 @@ def cautions(plan: Plan, results: Results) -> list[str]:
         found.append("Exploratory: the author's own verdict tests were not locked with the plan.")
     found += control_cautions(results.controls, results.primary)
     found += _about_fragility(plan, results)
+    found += subtype_cautions(results.subtypes)
     found += [f"{arm} was not run. {why}" for arm, why in facts.absent_models.items()]
     found += facts.absent_cohorts.values()
     for comparison in (results.primary, *results.transfer.values()):
@@ -43,7 +46,7 @@ def cautions(plan: Plan, results: Results) -> list[str]:
         f"{cohort}: {model.arm} sees only {known:,} genes; it has {model.vocabulary:,} tokens."
         for model in facts.models.values()
         for cohort, known in model.known_genes.items()
-        if known < _LOW_COVERAGE * (model.vocabulary or 0)
+        if known < _LOW_COVERAGE * min(model.vocabulary or 0, _EXPRESSED_GENES)
     ]
     return [*found, *_about_method(plan, results)]
 

@@ -1,12 +1,13 @@
 """From one analysis's predictions to its AUCs and gains."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 from statistics import median
 
 from capsule.choices import BASELINE
 from capsule.evidence.scores import Predictions
 from capsule.plans.fields import Cap, cap_order
-from capsule.results.records import ArmResult, Comparison, Estimator, Gain
+from capsule.results.records import ArmResult, Comparison, Estimator, Gain, HeadToHead
 from capsule.stats.bootstrap import bootstrap_difference, resampled_aucs
 from capsule.stats.calibrated import calibrated_auc, calibrated_difference
 from capsule.stats.calibration import brier_score
@@ -63,24 +64,33 @@ def arm_result(found: Predictions, estimator: Estimator) -> ArmResult:
 def gains_over_baseline(
     arms: Mapping[str, Predictions], *, draws: int, seed: int
 ) -> dict[str, Gain]:
+    models = [arm for arm in arms if arm != BASELINE]
+    gains = _differences(arms, [(arm, BASELINE) for arm in models], draws, seed)
+    return dict(zip(models, gains, strict=True))
+
+
+def head_to_head(models: Mapping[str, Predictions], *, draws: int, seed: int) -> list[HeadToHead]:
+    pairs = list(combinations(models, 2))
+    found = zip(pairs, _differences(models, pairs, draws, seed), strict=True)
+    return [HeadToHead(**dict(gain), first=a, second=b) for (a, b), gain in found]
+
+
+def _differences(
+    arms: Mapping[str, Predictions], pairs: Sequence[tuple[str, str]], draws: int, seed: int
+) -> Iterator[Gain]:
     """By the calibrated test where there are refits, and otherwise by DeLong's."""
-    baseline = arms[BASELINE]
-    models = {arm: found for arm, found in arms.items() if arm != BASELINE}
-    if not models:
-        return {}
-    labels, scores = baseline.labels, [found.scores for found in models.values()]
-    theirs, *resampled = resampled_aucs([baseline.scores, *scores], labels, draws, seed)
-    delong = [paired_difference(values, baseline.scores, labels) for values in scores]
-    tests = delong
-    if baseline.pairs:
-        tests = [calibrated_difference(found.refitted, baseline.pairs) for found in models.values()]
+    if not pairs:
+        return
+    any_arm = next(iter(arms.values()))
+    labels, scores = any_arm.labels, [found.scores for found in arms.values()]
+    resampled = dict(zip(arms, resampled_aucs(scores, labels, draws, seed), strict=True))
+    tests = delong = [paired_difference(arms[a].scores, arms[b].scores, labels) for a, b in pairs]
+    if any_arm.pairs:
+        tests = [calibrated_difference(arms[a].refitted, arms[b].refitted) for a, b in pairs]
     adjusted = holm([test.p_two_sided for test in tests])
-    gains = {}
-    for arm, test, p_holm, pooled, ours in zip(
-        models, tests, adjusted, delong, resampled, strict=True
-    ):
-        bootstrap = bootstrap_difference(ours, theirs, labels)
-        gains[arm] = Gain(
+    for (a, b), test, p_holm, pooled in zip(pairs, tests, adjusted, delong, strict=True):
+        bootstrap = bootstrap_difference(resampled[a], resampled[b], labels)
+        yield Gain(
             delta=test.estimate,
             ci95=test.ci95,
             variance=test.variance,
@@ -93,4 +103,3 @@ def gains_over_baseline(
             bootstrap_ci95=bootstrap.ci95,
             bootstrap_p_greater=bootstrap.p_greater,
         )
-    return gains

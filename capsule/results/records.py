@@ -1,11 +1,12 @@
 """`results.json`. An undefined value is null."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import JsonValue
 
 from capsule.evidence.facts import ControlFacts, Facts, StratumFacts
 from capsule.evidence.record import Record, RunFile
+from capsule.plans.fields import IF_ANY
 from capsule.plans.locking import Entry
 from capsule.published.quoted import Elsewhere
 from capsule.stats.calibration import CalibrationBin
@@ -39,6 +40,36 @@ class Gain(Record):
     delong_p_two_sided: float | None
     bootstrap_ci95: Interval | None
     bootstrap_p_greater: float | None
+
+
+class HeadToHead(Gain):
+    """The first model's AUC minus the second's. Holm's adjustment is across all such pairs."""
+
+    first: str
+    second: str
+
+
+class Cluster(Record):
+    cells: int
+    subtype_share: float
+    marker_mean: float  # of log counts a million
+    largest_donor_share: float
+    donors: dict[str, int]  # each one's cells in it
+
+
+class Recovery(Record):
+    ari: float
+    ci95: Interval | None
+    chosen: int  # the cluster with the highest mean of the marker
+    clusters: list[Cluster]
+
+
+class Subtypes(Record):
+    untestable: str | None = None  # why
+    cells: int = 0
+    subtype_cells: int = 0
+    donors: dict[str, int] = {}  # each one's cells
+    arms: dict[str, Recovery] = {}
 
 
 class Comparison(Record):
@@ -153,6 +184,8 @@ class Results(RunFile):
     registered: Comparison | None
     levels: list[Level]
     transfer: dict[str, Comparison]
+    head_to_head: list[HeadToHead] = []
+    subtypes: Annotated[Subtypes | None, IF_ANY] = None
     curves: dict[str, Curves]
     permutation: NullResult | None
     controls: dict[str, ControlResult]

@@ -13,11 +13,12 @@ from capsule.plans.schema import Plan, adjusted_arm
 from capsule.published.quoted import read_quoted
 from capsule.results.beside import beside_published
 from capsule.results.cautions import cautions
-from capsule.results.comparisons import compare, gains_over_baseline
+from capsule.results.comparisons import compare, gains_over_baseline, head_to_head
 from capsule.results.controls import control_results
 from capsule.results.exploratory import null_result, removals, stratum_results
 from capsule.results.outlook import observed_outlook
 from capsule.results.records import Comparison, Curves, Estimator, Gain, Level, Results
+from capsule.results.subtypes import subtype_results
 from capsule.stats.calibration import calibration_curve
 from capsule.stats.roc import roc_curve
 
@@ -42,6 +43,10 @@ def summarise(stored: Evidence) -> Results:
             for name in plan.external
             if name in facts.cohorts
         },
+        head_to_head=head_to_head(
+            {arm: arms[arm] for arm in facts.models}, draws=plan.bootstrap_draws, seed=plan.seed
+        ),
+        subtypes=subtype_results(stored),
         curves={arm: _curves(arms[arm]) for arm in primary.arms},
         permutation=null_result(stored.null, arms[BASELINE].labels) if stored.null else None,
         controls=control_results(arms, facts),

@@ -12,7 +12,7 @@ from capsule.results.records import Results
 _OURS = re.compile(
     r"plan\.(yaml|lock)|(predictions|splits)\.csv|(results|manifest)\.json|verdicts\.(json|xml)"
     r"|report\.(pdf|html)|figures(/figure\d\.(pdf|png))?"
-    r"|evidence(/(facts\.json|(null|scores-\d+|features-\d+-\d+)\.npz))?"
+    r"|evidence(/(facts\.json|(null|clusters|scores-\d+|features-\d+-\d+)\.npz))?"
 )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from capsule.errors import DamagedError, InputError, MismatchError, listed
-from capsule.evidence.manifest import Manifest
+from capsule.evidence.manifest import RESULTS_SINCE, Manifest
 from capsule.evidence.tables import tables_of
 from capsule.evidence.whole import LOCK_FILE, PLAN_FILE, Evidence
 from capsule.judge.clauses import Verdict, Verdicts
@@ -66,7 +66,7 @@ def verify_folder(
         evidence = Evidence.read(folder)
         _check_own_tests(evidence, own)
         mismatches += _plan_mismatches(evidence, manifest)
-        results = _derive(folder, evidence, mismatches)
+        results = _derive(folder, evidence, manifest.format, mismatches)
         judged, unchecked = _judge_again(folder, evidence, results, own, mismatches)
         if refit and not mismatches:
             mismatches, skipped = refitting.refit(folder, evidence)
@@ -113,7 +113,7 @@ def _plan_mismatches(evidence: Evidence, manifest: Manifest) -> Iterator[str]:
         yield f"{LOCK_FILE}: its verdict tests are not those that the run used"
 
 
-def _derive(folder: Path, evidence: Evidence, mismatches: list[str]) -> Results:
+def _derive(folder: Path, evidence: Evidence, form: int, mismatches: list[str]) -> Results:
     stated = read_json(folder / Results.FILE)
     try:
         results = summarise(evidence)
@@ -127,7 +127,8 @@ def _derive(folder: Path, evidence: Evidence, mismatches: list[str]) -> Results:
         mismatches += _changed_plan(stated.pop("plan", None), evidence)
     for name, rows in tables_of(evidence.analyses).items():
         mismatches += first_few(name, table_differences(folder / name, rows))
-    derived = results.model_dump(mode="json", exclude={"plan"})
+    later = (key for key, since in RESULTS_SINCE.items() if form < since)
+    derived = results.model_dump(mode="json", exclude={"plan", *later})
     derived["warnings"] = derived.pop("warnings")  # last, after the numbers that they follow from
     mismatches += _stated(Results.FILE, stated, derived)
     return results

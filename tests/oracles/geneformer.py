@@ -5,9 +5,11 @@ import torch
 from scipy.sparse import csr_array
 from transformers import BertConfig, BertForMaskedLM
 
+from capsule.models.geneformer.config import as_bert_config
+
 
 def transformers_model(checkpoint):
-    model = BertForMaskedLM(BertConfig(**checkpoint.architecture.as_bert_config()))
+    model = BertForMaskedLM(BertConfig(**as_bert_config(checkpoint.architecture)))
     report = model.load_state_dict(checkpoint.tensors(), strict=False)
     assert not report.unexpected_keys
     assert all(name.startswith("cls.") for name in report.missing_keys)

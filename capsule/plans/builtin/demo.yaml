@@ -1,12 +1,12 @@
-# Simulated cohorts and a small untrained model, through the same code as a real study.
+# Simulated cohorts and two small untrained models, through the same code as a real study.
 name: demo
 title: "A demonstration on simulated donors"
-cells: 100
+cells: 80
 
 cohorts:
   simulated-discovery:
     # Cases sit two standard deviations from controls along one gene programme.
-    simulate: {cases: 36, controls: 24, cells: 120, genes: 4000, effect: 2, seed: 1}
+    simulate: {cases: 36, controls: 24, cells: 100, genes: 4000, effect: 2, subtype: 0.3, seed: 1}
     donor: donor
     label: disease
     case: case
@@ -31,10 +31,15 @@ cohorts:
 
 models:
   - ref: untrained:geneformer-toy
+  - {ref: "untrained:scgpt-toy", pooling: mean}
 
-permutation: {draws: 200}
+# Fewer than usual, to keep the demonstration short.
+baseline: {genes: 1000}
+permutation: {draws: 100}
 
 hypotheses:
   H1: {min_auc: 0.75, min_gain: 0.05, alpha: 0.05}
-  H4: {levels: [25, 50, 100], max_span: 0.05}
+  # Three in ten cells of the first type are a subtype, which the first gene marks.
+  H2: {keep: {cell_type: type 1}, marker: ENSG90000000000, column: subtype, subtype: planted}
+  H4: {levels: [20, 40, 80], max_span: 0.05}
   H5: {min_auc: 0.65, min_lower_bound: 0.5}

@@ -6,7 +6,15 @@ cells: 100
 hypotheses:
   H1: {analysis: registered, min_auc: 0.75, min_gain: 0.05, alpha: 0.05}
   H1c:
-  H2: {cohort: kamath, min_ari: 0.4, expect: not run}
+  H2:
+    cohort: kamath
+    keep: {cell_type: [dopaminergic neuron, midbrain dopaminergic neuron]}
+    cells: all
+    marker: AGTR1
+    column: author_cell_type
+    subtype: SOX6_AGTR1
+    resolution: 0.6
+    min_ari: 0.4
   H3: {source: kamath, min_auc: 0.7, min_gain: 0.1, expect: not run}
   H4: {levels: [5000, 25000, 50000], max_span: 0.05, expect: not run}
   H4s: {levels: [25, 50, 100], max_span: 0.05}
@@ -23,9 +31,11 @@ deviations:
     81. adams-young shows the young ones beside H5. The three donors whom its authors omit are left out.
   - Wang's cases include Parkinson's disease dementia, and its nuclei have the paper's 200 to 2,500 genes.
   - >-
-    Fullard has no substantia nigra, so transfer also changes the region, and H2 names Kamath. Kamath's
-    transfer is shown beside H5, without its Lewy body dementia donors; its libraries were partly sorted.
-  - scGPT, H2's clustering and H3's fine-tuning were registered, and this plan does not run them.
+    Fullard has no substantia nigra, so transfer also changes the region. H2 uses Kamath's
+    dopaminergic nuclei, and its SOX6_AGTR1 label as the subtype.
+  - >-
+    Kamath's transfer is shown beside H5, without its Lewy body dementia donors; its libraries were partly sorted.
+  - H3's fine-tuning was registered, and this plan does not run it.
   - >-
     As in the published study, 100 nuclei a donor replace the registered 5,000 to 50,000. H4s tests
     25 to 100, and does not stand in for H4.
@@ -165,3 +175,4 @@ overlaps:
 
 models:
   - ref: geneformer-v2-104m
+  - {ref: scgpt-human, pooling: mean}

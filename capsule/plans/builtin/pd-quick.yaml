@@ -12,7 +12,7 @@ deviations:
     This is a first look, not PD-FM-BENCH: one cell type, 50 nuclei a donor, and 14 donors, who can
     show only a very large gain.
   - The four Lewy body dementia donors are left out.
-  - The untrained control is left out, since it would double the time.
+  - The untrained controls are left out, since they would double the time.
 
 cohorts:
   kamath:
@@ -31,5 +31,6 @@ cohorts:
 
 models:
   - ref: geneformer-v2-104m
+  - {ref: scgpt-human, pooling: mean}
 
 controls: [covariates, depth, pseudobulk, adjusted]

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from capsule.errors import InputError, UnavailableError, listed
+from capsule.files import refuse_lfs_pointer
 
 Generation = Literal["V1", "V2"]
 
@@ -16,7 +17,6 @@ _PUBLISHED = {
     "V2": "geneformer/{}_gc104M.pkl",
     "V1": "geneformer/gene_dictionaries_30m/{}_gc30M.pkl",
 }
-_LFS_POINTER = b"version https://git-lfs"
 
 
 @dataclass(frozen=True)
@@ -32,15 +32,6 @@ def published_paths(generation: Generation) -> list[str]:
     if generation == "V1":  # its mapping knows no symbols
         names.append("gene_name_id_dict")
     return [_PUBLISHED[generation].format(name) for name in names]
-
-
-def refuse_lfs_pointer(path: Path) -> None:
-    with path.open("rb") as stream:
-        if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
-            raise InputError(
-                f"{path} is a Git LFS pointer, not the file itself. Run 'git lfs pull' in that "
-                "clone, or download the file from the Hub."
-            )
 
 
 class _NumberType:

@@ -7,31 +7,21 @@ zero never gets a token, and tied genes go in token order where theirs vary with
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from capsule.arrays import Bools
-from capsule.models.dictionaries import Vocabulary
+from capsule.models.geneformer.dictionaries import Vocabulary
+from capsule.models.interface import Tokeniser, Tokens
 
-Tokens = NDArray[np.int32]
-
-_CELLS_A_PASS = 32  # keeps the temporaries of one pass in the CPU's cache
 _COUNTS_A_CELL = np.float32(10_000)
 
 
-class Tokeniser:
+class RankTokeniser(Tokeniser):
     """Tokenises matrices whose columns are `genes`, as Ensembl ids or symbols."""
 
     def __init__(self, vocabulary: Vocabulary, context: int, genes: Sequence[str]) -> None:
         tokens, size = vocabulary.tokens, len(vocabulary.tokens)
-        self.column_tokens = np.array(
-            [tokens.get(vocabulary.aliases.get(gene.upper(), ""), -1) for gene in genes], np.int32
-        )
-        self.known: Bools = self.column_tokens >= 0
-        columns = np.flatnonzero(self.known).astype(np.int32)
-        self._to_tokens = csr_array(
-            (np.ones(len(columns), np.float32), (columns, self.column_tokens[columns])),
-            shape=(len(genes), size),
+        super().__init__(
+            [tokens.get(vocabulary.aliases.get(g.upper(), ""), -1) for g in genes], size
         )
         self._inverse_medians = np.ones(size)
         for gene, token in tokens.items():
@@ -43,19 +33,9 @@ class Tokeniser:
         )
         self._room = context - len(self._opening) - len(self._closing)
 
-    def __call__(self, counts: csr_array) -> list[Tokens]:
-        """One token sequence a row. A row with no known gene gives an empty one."""
-        return [
-            cell
-            for start in range(0, counts.shape[0], _CELLS_A_PASS)
-            for cell in self._rank(counts[start : start + _CELLS_A_PASS])
-        ]
-
-    def _rank(self, counts: csr_array) -> list[Tokens]:
-        counts = counts.astype(np.float32, copy=False)
+    def some(self, counts: csr_array) -> list[Tokens]:
         totals = np.maximum(counts.sum(axis=1), 1)
-        # One product drops unknown genes and stored zeros, and sums a gene's columns.
-        known = counts @ self._to_tokens
+        known = counts @ self.to_tokens
         # The authors' order of operations, so that near-ties round as theirs do.
         scaled = known.data * np.repeat(1 / totals, np.diff(known.indptr)) * _COUNTS_A_CELL
         scores = scaled * self._inverse_medians.take(known.indices)

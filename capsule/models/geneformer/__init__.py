@@ -1,0 +1,1 @@
+"""Geneformer: its files, its dictionaries and its rank encoding."""

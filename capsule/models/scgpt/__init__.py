@@ -1,0 +1,1 @@
+"""scGPT: its files, its vocabulary and its binned values."""
