@@ -170,7 +170,7 @@ def test_scgpt_tokeniser(race, whole_human, genes_a_cell):
         ("bfloat16", "mean", 200, 2000),
     ],
 )
-def test_scgpt(race, benchmark, whole_human, precision, pooling, fewest, most):
+def test_scgpt(race, benchmark, whole_human, monkeypatch, precision, pooling, fewest, most):
     if precision == "bfloat16" and not bfloat16_is_native(torch.device(DEVICE)):
         pytest.skip("bfloat16 is not native here")
     (checkpoint, genes), cells = whole_human, max(CELLS, 64)
@@ -183,6 +183,8 @@ def test_scgpt(race, benchmark, whole_human, precision, pooling, fewest, most):
         drawn[:] = binned_each(counts, checkpoint)
         return authors.embed_padded(network, drawn, 64, pooling)
 
+    # torch's "fast path" for inference is the slower one on a CPU, so would flatter the ratio.
+    monkeypatch.setattr(torch.backends.mha, "_is_fastpath_enabled", DEVICE == "cuda")
     gather(model.encode(tokeniser(counts[:4])))  # start-up is not timed, on either side
     authors.embed_padded(network, tokeniser(counts[:2]), 64)
     _, theirs = race(

@@ -64,7 +64,9 @@ def check(
         inputs = opening.inputs()
         expected = estimate(source.plan, inputs, time.perf_counter() - started)
     problems += [f"{name} would be left out. {why}" for name, why in opening.cohorts.absent.items()]
-    problems += [f"{arm} would not be run. {why}" for arm, why in opening.absent_models.items()]
+    for arm, why in opening.absent_models.items():
+        planned = arm in (model.arm for model in source.plan.models)  # and not only a control
+        (problems if planned else notes).append(f"{arm} would not be run. {why}")
     problems += [f"H2 would be not testable. {opening.untestable}"] * bool(opening.untestable)
     summaries = {
         name: _summary(name, opening)

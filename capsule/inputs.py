@@ -22,7 +22,7 @@ from capsule.features.cell_means import CellMeans
 from capsule.features.foundation import ModelArm, ModelOpener
 from capsule.features.supplied import SuppliedArm
 from capsule.places import Places
-from capsule.plans.fields import Cap, cap_order
+from capsule.plans.fields import Cap
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Opening:
     """Goes as far as it can with each input, and keeps what stopped it in `problems`.
 
     `failed_…` say why each could not be fetched. For a trial, `most` limits every
-    cap, and no further seed is sampled.
+    cap but H2's, and no further seed is sampled.
     """
 
     def __init__(
@@ -81,14 +81,13 @@ class Opening:
         self.subtypes: SubtypeSample | None = None
         self.untestable: str | None = None  # why H2 is
         with self.problems.noted():
-            self._choose_subtypes(most)
+            self._choose_subtypes()
 
-    def _choose_subtypes(self, most: Cap) -> None:
+    def _choose_subtypes(self) -> None:
         if (rule := self.plan.hypotheses.h2) and (main := self.main.get(self.plan.clustered)):
-            cap = min(rule.cells, most, key=cap_order)
             try:
-                self._screen(cohort := subtype_cohort(main.cohort, rule, cap, self.plan.seed))
-                self.subtypes = subtype_sample(cohort, rule)
+                cohort = subtype_cohort(main.cohort, rule, self.plan.seed)
+                self.subtypes = subtype_sample(cohort, rule, self._screen(cohort))
             except Untestable as why:
                 self.untestable = str(why)
 

@@ -130,6 +130,7 @@ def run(
             created=datetime.now(UTC).replace(microsecond=0),
             plan_sha256=lock.plan_sha256,
             inputs=inputs.records,
+            subtypes_sha256=inputs.subtypes.sha256 if inputs.subtypes else None,
             models={arm.name: arm.record() for arm in (*models, *inputs.twins)},
             supplied={a.name: a.sha256() for a in inputs.arms if isinstance(a, SuppliedArm)},
             platform=manifest.describe_platform(),

@@ -174,6 +174,12 @@ def test_a_missing_symbol_falls_back_to_the_index(atlas):
     assert sample_of(atlas)[2] == expected
 
 
+def test_a_named_column_of_ids_keeps_the_files_symbols(atlas):
+    atlas.var["ens"], atlas.var["symbol"] = atlas.var_names, [f"GENE{n}" for n in range(300)]
+    with opened(atlas, genes="ens") as cohort:
+        assert (cohort.genes.names[7], cohort.genes.symbols[7]) == (atlas.var_names[7], "GENE7")
+
+
 def test_numeric_labels_and_ids_read_as_typed(atlas):
     expected = list(atlas.obs.groupby("donor")["disease"].first() == "case")
     atlas.obs["disease"] = (atlas.obs["disease"] == "case").astype(float)

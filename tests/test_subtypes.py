@@ -103,7 +103,10 @@ def test_a_planted_subtype_is_recovered_and_reported(planted, tmp_path):
 
 def test_shuffled_labels_are_not_recovered(planted, tmp_path, no_report):
     planted.obs["subtype"] = np.random.default_rng(0).permutation(planted.obs["subtype"])
-    run = run_h2(tmp_path, planted)
+    first = planted.obs.query("disease == 'case'")["donor"].iloc[0]
+    few = (planted.obs["donor"] != first) | (planted.obs.groupby("donor").cumcount() < 9)
+    run = run_h2(tmp_path, planted[few].copy(), columns={"quality": {"min_cells": 10}})
+    assert first not in run.results.subtypes.donors
     assert run.verdicts[0].outcome == "not supported"
     assert all(abs(arm.ari) < 0.1 for arm in run.results.subtypes.arms.values())
 

@@ -103,4 +103,8 @@ def _name_genes(var: pd.DataFrame, chosen: str | None, file: str) -> tuple[np.nd
         next(filter(None, map(ensembl_id, row)), symbol)
         for symbol, *row in zip(symbols, *present(_ID_COLUMNS), strict=True)
     ]
+    if chosen is not None and (usual := next((n for n in _SYMBOL_COLUMNS if n in var), None)):
+        # A column of ids names the genes, and scGPT and H2 still need their symbols.
+        pairs = zip(symbols, as_text(var[usual]), strict=True)
+        symbols = [(symbol or own) if ensembl_id(own) else own for own, symbol in pairs]
     return np.array(names, dtype=object), np.array(symbols, dtype=object)

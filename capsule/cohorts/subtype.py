@@ -1,5 +1,6 @@
 """The cells that H2 clusters, with their known subtype and their marker."""
 
+import hashlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,6 @@ from capsule.cohorts.selection import Selection
 from capsule.cohorts.text import folded, regrouped
 from capsule.errors import InputError, listed
 from capsule.genes import ensembl_id
-from capsule.plans.fields import Cap
 from capsule.plans.hypotheses import H2
 from capsule.wording import some
 
@@ -28,12 +28,13 @@ class SubtypeSample:
     cells: Selection
     is_subtype: Bools
     marker: Floats  # log counts a million
+    sha256: str  # of the cells, their counts and their labels
 
 
-def subtype_cohort(whole: Cohort, rule: H2, cap: Cap, seed: int) -> Cohort:
+def subtype_cohort(whole: Cohort, rule: H2, seed: int) -> Cohort:
     """To be screened, then given to `subtype_sample`."""
     cells = whole.labelled.cells
-    cells = cells[cells["label"].isin(_LABELS[rule.donors])]
+    cells = cells[cells["label"].isin(_LABELS[rule.donors]) & cells["donor"].isin(whole.donors)]
     for column, values in rule.keep.items():
         groups = _column(whole, column, cells, "to choose its cells by")
         cells = cells[_holding(whole, rule, groups, column, values, "such cells")]
@@ -41,7 +42,9 @@ def subtype_cohort(whole: Cohort, rule: H2, cap: Cap, seed: int) -> Cohort:
     _holding(whole, rule, labels, rule.column, rule.subtype, "such label")
     _marker_columns(whole, rule)
     labelled = replace(whole.labelled, cells=cells[(labels != "").to_numpy()])
-    cohort = Cohort(whole.name, whole.plan, labelled, whole.counts, [cap], seed, classes=False)
+    cohort = Cohort(
+        whole.name, whole.plan, labelled, whole.counts, [rule.cells], seed, classes=False
+    )
     if len(cohort.cells) > MOST_CELLS:
         raise InputError(
             f"H2 would cluster {len(cohort.cells):,} cells of '{whole.name}', and the limit is "
@@ -50,7 +53,7 @@ def subtype_cohort(whole: Cohort, rule: H2, cap: Cap, seed: int) -> Cohort:
     return cohort
 
 
-def subtype_sample(cohort: Cohort, rule: H2) -> SubtypeSample:
+def subtype_sample(cohort: Cohort, rule: H2, cells_sha256: str) -> SubtypeSample:
     cells = Selection("H2", cohort, cohort.within(cohort.main_cap))
     if len(cells.positions) <= rule.neighbours:
         raise Untestable(
@@ -66,7 +69,8 @@ def subtype_sample(cohort: Cohort, rule: H2) -> SubtypeSample:
     shares = [counts @ columns / counts.sum(axis=1) for _, counts in cohort.read(cells.positions)]
     if not (marker := np.log1p(1e6 * np.concatenate(shares))).any():
         raise Untestable(f"No sampled cell has a count of the marker {rule.marker}.")
-    return SubtypeSample(cells, is_subtype, marker)
+    sha256 = hashlib.sha256(cells_sha256.encode() + is_subtype.tobytes()).hexdigest()
+    return SubtypeSample(cells, is_subtype, marker, sha256)
 
 
 def _column(cohort: Cohort, name: str, cells: pd.DataFrame, purpose: str) -> pd.Series:

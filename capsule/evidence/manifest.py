@@ -42,6 +42,7 @@ class Manifest(RunFile):
     plan_sha256: str
     inputs: dict[str, InputRecord]
     models: dict[str, ModelRecord]
+    subtypes_sha256: Annotated[str | None, IF_ANY] = None  # of H2's cells, counts and labels
     supplied: Annotated[dict[str, str], IF_ANY] = {}  # the SHA-256 of each such arm's donor means
     platform: str
     packages: dict[str, str]

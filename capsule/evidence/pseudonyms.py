@@ -69,6 +69,7 @@ def _facts(facts: Facts, key: Key, primary: str, scrub: Scrub) -> Facts:
     def by_donor(cells: Mapping[str, int]) -> dict[str, int]:
         return {key[primary][donor]: count for donor, count in cells.items()}
 
+    why = facts.subtypes_untestable  # which may quote a column of ids
     strata = [
         one.model_copy(
             update={
@@ -84,7 +85,7 @@ def _facts(facts: Facts, key: Key, primary: str, scrub: Scrub) -> Facts:
             name: _cohort(cohort, key[name], scrub) for name, cohort in facts.cohorts.items()
         },
         "strata": strata,
-        "subtypes_untestable": facts.subtypes_untestable and scrub(facts.subtypes_untestable),
+        "subtypes_untestable": why and scrub(why.partition(" It holds ")[0]),
         "resampled_cells": {seed: by_donor(cells) for seed, cells in facts.resampled_cells.items()},
     }
     return facts.model_copy(update=changes)

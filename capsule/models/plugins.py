@@ -41,7 +41,13 @@ class Plugin(Protocol):
 
 class PluginModel:
     def __init__(self, entry: EntryPoint, request: Request) -> None:
-        self._plugin: Plugin = entry.load()(request)
+        try:
+            self._plugin: Plugin = entry.load()(request)
+        except ImportError as error:
+            raise InputError(
+                f"The model {entry.name} ({entry.value}) cannot be loaded: {error}. Install what "
+                "it needs beside capsule."
+            ) from error
         self._genes = list(self._plugin.genes)
         version = f"{entry.dist.name} {entry.dist.version}" if entry.dist else entry.value
         vocabulary = hashlib.sha256(json.dumps(self._genes).encode()).hexdigest()

@@ -49,7 +49,9 @@ def _described(found: Clusters, arm: str) -> Iterator[Cluster]:
 
 def subtype_cautions(subtypes: Subtypes | None) -> Iterator[str]:
     for arm, found in subtypes.arms.items() if subtypes else ():
-        if (share := found.clusters[found.chosen].largest_donor_share) >= _ONE_DONORS_SHARE:
+        if len(found.clusters) == 1:
+            yield f"H2: {arm} gave one cluster. Check that its vectors differ, and the resolution."
+        elif (share := found.clusters[found.chosen].largest_donor_share) >= _ONE_DONORS_SHARE:
             yield (
                 f"H2: {percent(share)} of the marker's cluster in {arm} is from one donor, so it "
                 "may be that donor and not a subtype."

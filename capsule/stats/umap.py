@@ -17,9 +17,10 @@ def layout(graph: coo_array, vectors: Floats, seed: int) -> Floats:
     """(cells, 2), starting from the two leading principal components of `vectors`."""
     random, cells = np.random.default_rng(seed), len(vectors)
     centred = np.pad(vectors - vectors.mean(axis=0), ((0, 0), (0, 1)))
-    start = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -2:]
+    axes, spreads, _ = np.linalg.svd(centred, full_matrices=False)
+    start = axes[:, :2] * spreads[:2]
     # As complex numbers, a step is one array operation.
-    places = (start @ [1j, 1]) * _START_SPAN / max(np.abs(start).max(), 1e-30)
+    places = (start @ [1, 1j]) * _START_SPAN / max(np.abs(start).max(), 1e-30)
     places += random.normal(0, 1e-3, (cells, 2)) @ [1j, 1]
 
     def moves(ends: Ints, gaps: Floats, force: Floats) -> Floats:

@@ -33,9 +33,7 @@ models:
   - ref: untrained:geneformer-toy
   - {ref: "untrained:scgpt-toy", pooling: mean}
 
-# Fewer than usual, to keep the demonstration short.
-baseline: {genes: 1000}
-permutation: {draws: 100}
+permutation: {draws: 100}  # fewer than usual, to keep the demonstration short
 
 hypotheses:
   H1: {min_auc: 0.75, min_gain: 0.05, alpha: 0.05}
