@@ -29,7 +29,7 @@ def assert_same_up_to_sign(found, expected):
 @pytest.mark.parametrize("genes", [100, 220], ids=["dense solver", "Lanczos"])
 def test_every_fold_matches_scanpy(atlas, genes, monkeypatch):
     monkeypatch.setattr("capsule.cohorts.sampled_counts.BLOCK_CELLS", 47)  # donors straddle blocks
-    monkeypatch.setattr("capsule.cohorts.cohort._KEPT_BYTES", 50_000)
+    monkeypatch.setattr("capsule.cohorts.cohort.KEPT_BYTES", 50_000)
     donor_of = pd.factorize(atlas.obs["donor"], sort=True)[0]
     training = np.vstack([ONE_OUT, np.arange(13) % 3 > 0])
     found = features_of(atlas, training, genes)

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -161,6 +162,13 @@ def test_the_demo_runs_and_verifies_from_a_wheel(tmp_path, monkeypatch):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    # As on a cluster: no home that can be written, and another NumPy in the user's site folder.
+    monkeypatch.setenv("HOME", "/dev/null/home")
+    monkeypatch.delenv("CAPSULE_CACHE")
+    monkeypatch.setenv("PYTHONUSERBASE", str(tmp_path / "user"))
+    theirs = Path(sysconfig.get_path("purelib", "posix_user", {"userbase": tmp_path / "user"}))
+    theirs.mkdir(parents=True)
+    (theirs / "numpy.py").write_text("raise SystemExit('the wrong NumPy')")
 
     def printed(*words):
         finished = subprocess.run(

@@ -136,6 +136,7 @@ def test_a_forgery_of_everything_but_the_features_needs_a_refit(folder, file, ke
     for name, rows in tables_of(evidence.analyses).items():
         write_table(folder / name, rows)
     summarise(evidence).write(folder)
+    edit(folder / "manifest.json", '"format": 1', '"format": 2')
     write_verdicts(folder, judge(folder))
     rewrite_manifest(folder)
     capsule.verify(folder)
@@ -149,7 +150,7 @@ def test_a_refit_is_not_escaped_by_removing_the_features(folder):
 
 
 def test_links_and_newer_formats_are_refused(folder):
-    edit(folder / "manifest.json", '"format": 1', '"format": 2')
+    edit(folder / "manifest.json", '"format": 1', '"format": 3')
     with pytest.raises(InputError, match="newer capsule"):
         capsule.verify(folder)
     (folder / "evidence/scores-99.npz").symlink_to(folder / "plan.yaml")

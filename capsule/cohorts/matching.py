@@ -128,7 +128,7 @@ def _readings(
         whole = (rows >= 0).mean() > 0.5
         partly = name == LIBRARY and derived and (rows < 0).any() and len(first) < _MOST_LOOSE
         # Any name may hold a 1, and many a 'PD', so neither says which library is meant.
-        if partly and (asked or not _are_numbers(texts)):
+        if partly and (asked or not _are_numbers(texts) or texts.str.fullmatch(r"(\d{3,})?").all()):
             within = np.where(rows < 0, _rows_within(values, first), rows)
             apart = len(set(within[within >= 0])) == (within >= 0).sum()
             if asked or apart or sheet[column][sheet[column] != ""].is_unique:
