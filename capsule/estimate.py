@@ -48,8 +48,10 @@ def estimate(plan: Plan, inputs: Inputs, opening_seconds: float) -> Estimate:
     tried = {cells.cohort: _spread(cells) for cells in (main, *inputs.samples.external)}
 
     clustering = 0.0
-    if (rule := plan.hypotheses.h2) and (sample := inputs.subtypes):
-        clustered = read[sample.cells.cohort] = _cells(sample.cells.cohort, rule.cells)
+    if sample := inputs.subtypes:
+        clustered = len(rows := sample.cells.cells["row"])
+        (whole,) = (cohort for cohort in tried if cohort.name == plan.clustered)
+        read[sample.cells.cohort] = int((~rows.isin(whole.cells["row"])).sum())
         tried[sample.cells.cohort] = _spread(sample.cells)
         clustering = _SCANPY_SECONDS + (len(inputs.arms) + 1) * (
             1 + clustered * _SECONDS_TO_CLUSTER

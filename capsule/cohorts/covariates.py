@@ -14,7 +14,7 @@ MOST_GROUPS = 500
 _MOST_CODES = 12
 _MISSING = {
     *("", "?", "-", ".", "na", "n/a", "nan", "none", "null", "unknown", "missing"),
-    *("inf", "-inf"),
+    *("inf", "-inf", "#n/a", "#div/0!", "#value!", "#ref!", "#num!"),
     *(f"not {word}" for word in ("applicable", "available", "recorded", "reported")),
 }
 _NAMES_GROUPS = re.compile(r"(batch|bank|\bsite|_site|pool|lane|chemistry)[_ ]?(id|no|number)?$")

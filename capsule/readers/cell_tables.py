@@ -41,7 +41,11 @@ def read_vectors(path: Path, wanted: Container[str]) -> Iterator[tuple[list[str]
         delimiter = next((mark for mark in "\t;," if mark in longest), " ")
         text.seek(0)
         lines = (line for line in text if line.partition(delimiter)[0].strip('" \n') in wanted)
-        table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        # A line at a time, so that a stray quote cannot take in the rows below it.
+        rows_read = (
+            next(csv.reader([s], delimiter=delimiter, skipinitialspace=True)) for s in lines
+        )
+        table = (row for row in rows_read if row[0].strip() in wanted)
         while part_rows := list(islice(table, _ROWS_A_PART)):
             found = [_numbers(row, delimiter, path) for row in part_rows]
             vectors = np.full((len(found), max(map(len, found))), np.nan)
