@@ -74,7 +74,7 @@ case $1 in
         is_fresh "$venv" "$variant" || { venv=$root/.venv-light; variant=light; } ;;
 esac
 case $1 in
-    report | run | test) install_system_libraries ;;
+    check | report | run | test) install_system_libraries ;;
 esac
 build "$venv" "$variant"
 

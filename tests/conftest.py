@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from capsule.cli import main
 from capsule.files import sha256_of
 from capsule.genes import simulated_gene_ids
 from capsule.models import hub
@@ -64,6 +63,8 @@ def checkpoint(tmp_path):
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
     """Runs a command line in `tmp_path`, and returns its exit status and all that it printed."""
+    from capsule.cli import main
+
     monkeypatch.chdir(tmp_path)
 
     def run(line):
