@@ -78,11 +78,16 @@ case $1 in
 esac
 build "$venv" "$variant"
 
+add_once() { is_fresh "$venv" "$1" || { add_lock "$venv" "$1"; stamp >"$venv/$1.installed"; }; }
+case " $* " in
+    " fetch"*" neuro-transfer "* | " run"*" neuro-transfer "*) add_once census ;;
+esac
+
 if [ "$1" != test ]; then
     exec "$venv/bin/capsule" "$@"
 fi
 shift
-is_fresh "$venv" dev || { add_lock "$venv" dev; stamp >"$venv/dev.installed"; }
+add_once dev
 cd "$root"
 [ $# = 0 ] && set -- --numprocesses auto --maxprocesses 4 --dist loadfile
 exec "$venv/bin/python" -m pytest "$@"

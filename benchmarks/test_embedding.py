@@ -15,12 +15,12 @@ from capsule.models.devices import bfloat16_is_native
 from capsule.models.geneformer.checkpoint import Geneformer, simulated_vocabulary, untrained
 from capsule.models.geneformer.tokeniser import RankTokeniser
 from capsule.models.hub import PRESETS
+from capsule.models.interface import in_order
 from capsule.models.model import Model
 from capsule.models.scgpt import checkpoint as scgpt
 from tests.oracles import scgpt as authors
 from tests.oracles.geneformer import (
     embed_padded,
-    gather,
     tokenise_each,
     transformers_model,
     worst_centred_cosine,
@@ -94,7 +94,7 @@ def test_encoder(race, benchmark, checkpoint, precision, fewest, most):
         )
 
     def ours(rows=counts):
-        return gather(model.encode(tokeniser(rows)))
+        return in_order(model.encode(tokeniser(rows)))
 
     def peer(network, rows=counts):
         return embed_padded(
@@ -134,7 +134,7 @@ def test_bfloat16_on_trained_weights(race, benchmark, pooling):
     model = Model(trained, precision="bfloat16", pooling=pooling, device=DEVICE)
     network.to(DEVICE)
     peers = {"float32": lambda: embed_padded(network, cells, PEER_BATCH, pooling=pooling)}
-    found, theirs = race(lambda: gather(model.encode(cells)), peers, items=len(cells))
+    found, theirs = race(lambda: in_order(model.encode(cells)), peers, items=len(cells))
     cosine = worst_centred_cosine(found, theirs["float32"])
     benchmark.extra_info["worst centred cosine"] = round(cosine, 5)
     assert cosine >= 0.999
@@ -185,12 +185,12 @@ def test_scgpt(race, benchmark, whole_human, monkeypatch, precision, pooling, fe
 
     # torch's "fast path" for inference is the slower one on a CPU, so would flatter the ratio.
     monkeypatch.setattr(torch.backends.mha, "_is_fastpath_enabled", DEVICE == "cuda")
-    gather(model.encode(tokeniser(counts[:4])))  # start-up is not timed, on either side
+    in_order(model.encode(tokeniser(counts[:4])))  # start-up is not timed, on either side
     authors.embed_padded(network, tokeniser(counts[:2]), 64)
     _, theirs = race(
-        lambda: gather(model.encode(tokeniser(counts))), {"the authors'": peer}, items=cells
+        lambda: in_order(model.encode(tokeniser(counts))), {"the authors'": peer}, items=cells
     )
     # Each side draws its own bins, so ours embeds the peer's for the comparison.
-    cosine = worst_centred_cosine(gather(model.encode(drawn)), theirs["the authors'"])
+    cosine = worst_centred_cosine(in_order(model.encode(drawn)), theirs["the authors'"])
     benchmark.extra_info["worst centred cosine"] = round(cosine, 5)
     assert cosine >= 0.999

@@ -62,6 +62,11 @@ def check(
     expected = None
     with problems.noted():
         inputs = opening.inputs()
+        notes += [
+            f"{group.cohort} would be not testable in {group.stratum}. {group.untestable}"
+            for group in inputs.facts.groups
+            if group.untestable
+        ]
         expected = estimate(source.plan, inputs, time.perf_counter() - started)
     problems += [f"{name} would be left out. {why}" for name, why in opening.cohorts.absent.items()]
     for arm, why in opening.absent_models.items():

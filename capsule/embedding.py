@@ -50,7 +50,8 @@ def embed(
         device=device,
         workers=workers,
     )
-    embedder, about = Embedder(ref, opened, matrix), opened.about
+    embedder, about = Embedder(opened, matrix.genes), opened.about
+    embedder.check_coverage(ref, matrix)
     kept = passes_filter(source)
     candidates = np.flatnonzero(kept)
     vectors, filled = np.empty((len(candidates), about.width), np.float32), 0

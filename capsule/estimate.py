@@ -3,7 +3,8 @@
 import resource
 import sys
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +19,9 @@ from capsule.cohorts.selection import Selection
 from capsule.evidence.scores import PRIMARY
 from capsule.features.baseline import Baseline
 from capsule.features.foundation import ModelArm
-from capsule.inputs import Inputs
+from capsule.features.tuning import Scoring
+from capsule.inputs import Inputs, TransferInputs
+from capsule.models.interface import CellModel, Tokens
 from capsule.plans.fields import Cap, cap_order
 from capsule.plans.schema import Plan
 from capsule.progress import Advance
@@ -28,6 +31,7 @@ from capsule.stats.refits import leave_pairs_out
 
 _TRIAL_CELLS, _TRIAL_SECONDS = 1_000, 0.5
 _REPORT_SECONDS, _WORKING_BYTES = 15, 400e6  # these hardly depend on the study
+_TRAINING_BYTES = 600e3  # for each layer and unit of width, as measured on V2-104M
 _SCANPY_SECONDS, _SECONDS_TO_CLUSTER = 5, 5e-4  # to start, and for each cell of an arm
 
 
@@ -38,8 +42,15 @@ class Estimate:
     cells_to_embed: int
 
 
-def estimate(plan: Plan, inputs: Inputs, opening_seconds: float) -> Estimate:
+def estimate(plan: Plan, inputs: Inputs | TransferInputs, opening_seconds: float) -> Estimate:
     """`inputs` may hold fewer cells a donor than the plan takes."""
+    if isinstance(inputs, TransferInputs):
+        jobs = inputs.study.jobs if inputs.study else []
+        tuning = _fine_tuning(jobs, inputs.source, plan.cells)
+        stages = {"reading": opening_seconds, "fine-tuning": tuning, "reporting": _REPORT_SECONDS}
+        return Estimate(stages, _held() + _WORKING_BYTES + _training_bytes(jobs), 0)
+    h3, rule = inputs.fine_tuning, plan.hypotheses.h3
+    jobs = list(h3.tasks.values()) if h3 else []
     main, primary = inputs.samples.main, inputs.samples.main.cohort
     in_main = _cells(primary, plan.cells)
     read = {cells.cohort: _cells(cells.cohort, plan.cells) for cells in inputs.samples.external}
@@ -77,10 +88,35 @@ def estimate(plan: Plan, inputs: Inputs, opening_seconds: float) -> Estimate:
         "fitting": _fitting(plan, inputs, tried[primary], widths),
         "permuting": sum(map(_once_each(partial(_permuting, plan, main)), widths)),
         "clustering": clustering,
+        "fine-tuning": _fine_tuning(jobs, h3.source.train, rule.cells or plan.cells)
+        if h3 and rule
+        else 0,
         "reporting": _REPORT_SECONDS,
     }
-    held = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (sys.platform == "darwin" or 1024)
-    return Estimate(seconds_of, held + kept + _WORKING_BYTES, round(to_embed))
+    memory = _held() + kept + _WORKING_BYTES + _training_bytes(jobs)
+    return Estimate(seconds_of, memory, round(to_embed))
+
+
+def _held() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (sys.platform == "darwin" or 1024)
+
+
+def _fine_tuning(jobs: Sequence[Scoring], source: Selection, cap: Cap) -> float:
+    """As if none were cached."""
+    costs = Counter[CellModel]()
+    for job in {id(job): job for job in jobs}.values():
+        costs[job.tuning.model.model] += job.cost
+    cohort, seconds = source.cohort, 0.0
+    counts = cohort.counts.read(_spread(source).cells["row"].to_numpy())
+    for model, cost in costs.items():
+        cells = model.tokeniser(cohort.genes)(counts)
+        seconds += cost * _pace(model, cells)[1] * sum(map(model.cost, cells)) / len(cells)
+    return seconds * _cells(cohort, cap) / len(cohort.within(cap))
+
+
+def _training_bytes(jobs: Sequence[Scoring]) -> float:
+    sizes = (job.tuning.model.trainable.checkpoint.architecture for job in jobs)
+    return max((_TRAINING_BYTES * one.layers * one.width for one in sizes), default=0)
 
 
 def _cells(cohort: Cohort, cap: Cap) -> int:
@@ -112,14 +148,20 @@ def _embedding(
         examples += missing
     if not examples:
         return 0, 0
-    examples.sort(key=len)
-    loading = _seconds(lambda: list(arm.model.encode(examples[:1])))
+    loading, pace = _pace(arm.model, examples)
+    return loading + pace * cost, cells
+
+
+def _pace(model: CellModel, cells: list[Tokens]) -> tuple[float, float]:
+    """Seconds to load, and for each unit of cost."""
+    examples = sorted(cells, key=len)
+    loading = _seconds(lambda: list(model.encode(examples[:1])))
     count, seconds = 1, 0.0
     while seconds < _TRIAL_SECONDS and (count == 1 or count < len(examples)):
         count *= 4
         chosen = [examples[int((n + 0.5) * len(examples) / count)] for n in range(count)]
-        seconds = _seconds(lambda: list(arm.model.encode(chosen)))  # noqa: B023
-    return loading + seconds * cost / sum(map(arm.model.cost, chosen)), cells
+        seconds = _seconds(lambda: list(model.encode(chosen)))  # noqa: B023
+    return loading, seconds / sum(map(model.cost, chosen))
 
 
 class _Enough(Exception):

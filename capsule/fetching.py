@@ -41,7 +41,7 @@ def fetch(
                 note(f"{model.ref} is ready")
     for name in names:
         cohort = source.plan.cohorts[name]
-        if cohort.path and name not in {*failed, *unsound}:
+        if not cohort.simulate and name not in {*failed, *unsound}:
             with problems.noted():
                 hashes |= checked_hashes(name, places)
                 opened = open_source(places.files(name)[0], columns=())

@@ -1,10 +1,11 @@
 """Hashing and checking files, finding room for them, and writing them whole or not at all."""
 
 import hashlib
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from capsule.errors import InputError
@@ -18,6 +19,15 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def list_files(folder: Path) -> list[str]:
+    paths = (path for path in folder.rglob("*") if not path.is_dir() or path.is_symlink())
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
+
+
+def hash_files(folder: Path) -> dict[str, str]:
+    return {name: sha256_of(folder / name) for name in list_files(folder)}
+
+
 def free_bytes(folder: Path) -> int:
     """On the disk that holds `folder`, or will."""
     return shutil.disk_usage(next(up for up in (folder, *folder.parents) if up.exists())).free
@@ -29,6 +39,12 @@ def check_room(folder: Path, size: int, job: str, setting: str) -> None:
             f"{job} needs {in_bytes(size)} in {folder}, which has {in_bytes(free)} free. Make "
             f"room, or point {setting} at a larger disk."
         )
+
+
+def mark_used(path: Path) -> None:
+    """So that pruning the cache by age spares it."""
+    with suppress(OSError):
+        os.utime(path)
 
 
 def scratch_beside(path: Path) -> Path:

@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from capsule.analyses.controls import Controls, choose_controls
+from capsule.analyses.cross_disease import CrossDisease
+from capsule.analyses.fine_tuning import FineTuning, plan_fine_tuning
 from capsule.analyses.null import shuffling_groups
 from capsule.arrays import Ints
 from capsule.cohorts.cohort import Cohort
 from capsule.cohorts.covariates import Covariate, read_covariate
 from capsule.cohorts.description import describe
+from capsule.cohorts.groups import split_into_groups
 from capsule.cohorts.opening import open_cohorts
 from capsule.cohorts.samples import Samples, draw_samples
 from capsule.cohorts.selection import Selection, at_cap
@@ -23,6 +26,15 @@ from capsule.features.foundation import ModelArm, ModelOpener
 from capsule.features.supplied import SuppliedArm
 from capsule.places import Places
 from capsule.plans.fields import Cap
+from capsule.plans.training import TransferPlan
+
+
+@dataclass(frozen=True)
+class TransferInputs:
+    study: CrossDisease | None  # None without the model
+    source: Selection
+    facts: Facts
+    records: dict[str, InputRecord]
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,7 @@ class Inputs:
     twins: list[ModelArm]  # the untrained controls that are not among the plan's own models
     controls: Controls
     subtypes: SubtypeSample | None
+    fine_tuning: FineTuning | None
     shuffling_groups: Ints
     facts: Facts
     records: dict[str, InputRecord]
@@ -78,6 +91,8 @@ class Opening:
                 self._hashes[cohort.name] = self._screen(cohort)
                 self.main[cohort.name] = at_cap(cohort, cohort.main_cap)
                 self._read_columns(self.main[cohort.name])
+                for arm in self.models:
+                    arm.check_unseen(cohort)
         self.subtypes: SubtypeSample | None = None
         self.untestable: str | None = None  # why H2 is
         with self.problems.noted():
@@ -106,7 +121,7 @@ class Opening:
         for name in cohort.plan.covariates:
             with self.problems.noted():
                 found.append(read_covariate(cohort.source, name, cells))
-        if cohort.name == self.plan.primary:
+        if cohort.name == self.plan.primary and not self.plan.transfer:
             with self.problems.noted():
                 self.strata = list(split_into_strata(main, self.plan.strata))
             with self.problems.noted():
@@ -119,12 +134,30 @@ class Opening:
                 with self.problems.noted():
                     arm.summarise(selections)
 
-    def inputs(self) -> Inputs:
+    def inputs(self) -> Inputs | TransferInputs:
         """Raises every problem at once."""
+        return self._for_transfer(self.plan.transfer) if self.plan.transfer else self._to_compare()
+
+    def _for_transfer(self, section: TransferPlan) -> TransferInputs:
+        self.problems += [
+            f"{arm.name} cannot serve a plan with 'transfer', which reads attention from <cls>. "
+            "Name Geneformer V2 or scGPT, with the pooling 'cls' and the layer 'last'."
+            for arm in self.models
+            if (arm.model.about.pooling, arm.model.about.layer) != ("cls", "last")
+        ]
+        self.problems.raise_any()
+        groups = list(split_into_groups(self.main, section, self.plan.seed))
+        study = (CrossDisease(self.plan, section, groups, arm.handle) for arm in self.models)
+        facts = self._facts().model_copy(update={"groups": [group.facts for group in groups]})
+        return TransferInputs(
+            next(study, None), self.main[self.plan.primary], facts, self._records()
+        )
+
+    def _to_compare(self) -> Inputs:
         if self.problems:
             self.summarise_supplied([[cells] for cells in self.main.values()])
         self.problems.raise_any()
-        plan, cohorts = self.plan, self.cohorts.sampled
+        plan = self.plan
         primary, *external = self.main.values()
         resampled = {seed: self._resampled(primary.cohort, seed) for seed in self._seeds}
         samples = draw_samples(plan, primary, self.strata, resampled, external)
@@ -133,29 +166,47 @@ class Opening:
         self.problems.raise_any()
         twins = self._twins()
         controls = choose_controls(plan, self._covariates[plan.primary], self.arms, twins)
-        facts = Facts(
-            cohorts={
-                name: describe(cohort, self._covariates[name], self.places.own.get(name))
-                for name, cohort in cohorts.items()
-            },
-            models={arm.name: arm.facts() for arm in self.arms},
-            controls=controls.facts,
-            strata=[stratum.facts for stratum in samples.strata],
-            resampled_cells={
+        drawn = {
+            "controls": controls.facts,
+            "strata": [stratum.facts for stratum in samples.strata],
+            "resampled_cells": {
                 seed: dict(zip(cells.donors, cells.cells_a_donor.tolist(), strict=True))
                 for seed, cells in samples.resampled.items()
             },
+        }
+        rule, handles = plan.hypotheses.h3, [arm.handle for arm in self.models]
+        return Inputs(
+            samples=samples,
+            arms=self.arms,
+            twins=twins,
+            controls=controls,
+            subtypes=self.subtypes,
+            fine_tuning=plan_fine_tuning(plan, rule, self.main, handles) if rule else None,
+            shuffling_groups=self._groups,
+            facts=self._facts().model_copy(update=drawn),
+            records=self._records(),
+        )
+
+    def _facts(self) -> Facts:
+        return Facts(
+            cohorts={
+                name: describe(cohort, self._covariates[name], self.places.own.get(name))
+                for name, cohort in self.cohorts.sampled.items()
+            },
+            models={arm.name: arm.facts() for arm in self.arms},
+            controls={},
+            strata=[],
+            resampled_cells={},
             absent_cohorts=self.cohorts.absent,
             absent_models=self.absent_models,
             subtypes_untestable=self.untestable,
         )
-        records = {
+
+    def _records(self) -> dict[str, InputRecord]:
+        return {
             name: record_input(self._hashes[name], cohort.source.paths, self.cohorts.hashes[name])
-            for name, cohort in cohorts.items()
+            for name, cohort in self.cohorts.sampled.items()
         }
-        return Inputs(
-            samples, self.arms, twins, controls, self.subtypes, self._groups, facts, records
-        )
 
     def _resampled(self, first: Cohort, seed: int) -> Cohort:
         same = first.name, first.plan, first.labelled, first.counts, [first.main_cap]

@@ -13,6 +13,10 @@ def cache_folder() -> Path:
     return expanded(Path(), os.environ.get("CAPSULE_CACHE") or usual)
 
 
+def tuned_folder() -> Path:
+    return cache_folder() / "tuned"
+
+
 def expanded(base: Path, written: str) -> Path:
     """A path as a user wrote it, which may be absolute or start with '~/'."""
     return Path(written).expanduser() if written.startswith("~/") else base / written

@@ -1,5 +1,8 @@
 """Where a plan's files are on this machine."""
 
+import hashlib
+import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -20,7 +23,7 @@ class Places:
         beside = [source.path.parent] * (source.path.parent != BUILTIN)
         self.folders = [*beside, data_folder()] if data is None else [Path(data)]
         self.for_models = [*self.folders, *beside]
-        downloads = any(cohort.download for cohort in self.plan.cohorts.values())
+        downloads = any(cohort.download or cohort.census for cohort in self.plan.cohorts.values())
         if data is not None and not Path(data).is_dir() and (Path(data).exists() or not downloads):
             raise InputError(
                 f"{data} is not a folder. Give --data the folder that holds the cohorts."
@@ -28,7 +31,7 @@ class Places:
         self.own = {name: self._own(name, written) for name, written in (own or {}).items()}
 
     def _own(self, name: str, written: str | Path | Sequence[str | Path]) -> list[Path]:
-        known = [name for name, cohort in self.plan.cohorts.items() if cohort.path]
+        known = [name for name, cohort in self.plan.cohorts.items() if not cohort.simulate]
         if name not in known:
             raise InputError(f"--cohort names '{name}'. The plan reads files for {listed(known)}.")
         paths = []
@@ -60,6 +63,22 @@ class Places:
     def missing(self, name: str) -> dict[Path, Download]:
         return {path: one for path, one in self.downloads(name).items() if not path.exists()}
 
+    def extract(self, name: str) -> Path | None:
+        """The file of a cohort from the Census, named by all that decides its content."""
+        if name in self.own or not self.plan.cohorts[name].census:
+            return None
+        keys = {"census", "case", "control"}
+        siblings = {
+            n: self.plan.cohorts[n].model_dump(include=keys)
+            for n in self.plan.census_siblings(name)
+        }
+        content = json.dumps(
+            [name, [*self.plan.cohorts[name].columns], siblings, self.plan.seed], sort_keys=True
+        )
+        stem = re.sub(r"\W+", "-", name, flags=re.ASCII)[:40]
+        file = f"census/{stem}-{hashlib.sha256(content.encode()).hexdigest()[:12]}.h5ad"
+        return next((f / file for f in self.folders if (f / file).exists()), self.folders[0] / file)
+
     def _sheet(self, name: str) -> Path | None:
         if (sheet := self.plan.cohorts[name].sheet) is None:
             return None
@@ -77,6 +96,13 @@ class Places:
                 f"{next(iter(missing)).name}. Run: capsule fetch {self._named}"
             )
         paths, sheet = list(self.own.get(name, ())), self._sheet(name)
+        if extract := self.extract(name):
+            if not extract.exists():
+                raise UnavailableError(
+                    f"The cohort '{name}' has not been read from the Census. Run: capsule fetch "
+                    f"{self._named}"
+                )
+            paths = [extract]
         for written in () if paths else cohort.path or ():
             if not (found := matching(self._base(name), written)):
                 raise _not_found(written, name, "path")

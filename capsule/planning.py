@@ -5,7 +5,7 @@ from pathlib import Path
 from capsule.choices import ASSUMED_BASELINE_AUC, ASSUMED_CORRELATION
 from capsule.errors import InputError, UnavailableError
 from capsule.places import OwnFiles, Places
-from capsule.plans.loading import load_plan
+from capsule.plans.loading import PlanFile, load_plan
 from capsule.plans.schema import FEWEST_IN_A_CLASS
 from capsule.results.outlook import outlook, thresholds_of
 from capsule.results.records import Outlook, Results
@@ -31,6 +31,7 @@ def power(
                 f"{folder} is a run folder, whose own donors and noise are used. To assume others, "
                 f"name its plan: {folder / 'plan.yaml'}."
             )
+        _refuse_transfer(load_plan(folder / "plan.yaml"))
         if (results := Results.read(folder)).power:
             return results.power
         raise InputError(
@@ -44,7 +45,7 @@ def power(
         raise InputError(f"The baseline's AUC must be from 0.5 to under 1, not {baseline_auc}.")
     if not 0 <= correlation < 1:
         raise InputError(f"The correlation must be from 0 to under 1, not {correlation}.")
-    loaded = load_plan(source)
+    _refuse_transfer(loaded := load_plan(source))
     if cases is None and controls is None:
         cases, controls = _class_sizes(Places(loaded, data, cohorts))
     if not (
@@ -60,13 +61,21 @@ def power(
     return {ANY_MODEL: outlook(chances, "assumed")}
 
 
+def _refuse_transfer(source: PlanFile) -> None:
+    if source.plan.transfer:
+        raise InputError(
+            f"Power is that of H1, and {source.name} is a transfer study. 'capsule check' names "
+            "its strata that have too few donors."
+        )
+
+
 def _class_sizes(places: Places) -> tuple[int, int]:
     """From the plan or the labels: no count is read."""
     cohort = places.plan.cohorts[places.plan.primary]
     if cohort.expect:
         return cohort.expect.cases, cohort.expect.controls
     changed = cohort.exclude_donors or cohort.keep or cohort.drop or cohort.bounds or cohort.merge
-    if cohort.simulate and not (changed or cohort.sheet):
+    if cohort.simulate and not (changed or cohort.sheet or cohort.dataset):
         return cohort.simulate.cases, cohort.simulate.controls
     # Imported here, since anndata takes longer to load than all the rest takes to run.
     from capsule.cohorts.labels import class_sizes, label_cells

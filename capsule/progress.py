@@ -18,6 +18,10 @@ def note(message: str) -> None:
     _console.print(message)
 
 
+def unseen(amount: float) -> None:
+    """For work whose progress is not shown."""
+
+
 @contextmanager
 def progress(stage: str, total: float) -> Iterator[Advance]:
     """Yield a function that takes the amount of work just done."""

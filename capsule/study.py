@@ -3,10 +3,11 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from capsule.analyses.fine_tuning import fine_tune
 from capsule.analyses.landscape import landscape
 from capsule.analyses.schedule import analyse, permute
 from capsule.analyses.subtypes import find_clusters
@@ -15,11 +16,14 @@ from capsule.evidence import manifest
 from capsule.evidence.folder import assembled, check_destination
 from capsule.evidence.pseudonyms import pseudonymised, write_key
 from capsule.evidence.scores import PRIMARY
+from capsule.evidence.tables import write_table
 from capsule.evidence.whole import Evidence
 from capsule.features.arm import MainArm
 from capsule.features.baseline import Baseline
+from capsule.features.foundation import ModelArm
 from capsule.features.supplied import SuppliedArm
-from capsule.inputs import Opening
+from capsule.files import hash_files
+from capsule.inputs import Inputs, Opening, TransferInputs
 from capsule.judge.clauses import Verdict
 from capsule.judge.running import as_expected, check_own_tests, judge, write_verdicts
 from capsule.locations import results_folder
@@ -29,15 +33,15 @@ from capsule.plans.locking import checked_lock
 from capsule.plans.schema import Plan
 from capsule.progress import note
 from capsule.report.rendering import pdf_engine, write_report
-from capsule.results.records import Results
-from capsule.results.summarise import summarise
+from capsule.results.summarise import AnyResults, result_tables, summarise
+from capsule.tasks import HERE, Pool
 
 
 @dataclass(frozen=True)
 class Run:
     folder: Path
     plan: Plan
-    results: Results
+    results: AnyResults
     verdicts: list[Verdict]
 
     @property
@@ -84,35 +88,14 @@ def run(
         note(f"The study goes on without a cohort. {why}")
     for name, why in inputs.facts.absent_models.items():
         note(f"{name} will not be run. {why}")
-    if models:
-        with _stage("Embedding", seconds):
-            for arm in models:
-                for selections in inputs.samples.by_cohort():
-                    arm.summarise(selections)
-            for twin in inputs.twins:
-                twin.summarise([inputs.samples.main])
-    arms: list[MainArm] = [Baseline(study.baseline), *inputs.arms]
-    with _stage("Fitting", seconds):
-        analyses = analyse(study, arms, inputs.controls, inputs.samples)
-    null = None
-    if study.permutation.draws != 0:
-        with _stage("Permuting labels", seconds):
-            null = permute(study, arms, analyses, inputs.shuffling_groups)
-
-    clusters = None
-    if study.hypotheses.h2 and inputs.subtypes:
-        with _stage("Clustering", seconds):
-            clusters = find_clusters(arms, inputs.subtypes, study.hypotheses.h2, study.seed)
-
-    main = inputs.samples.main
-    seen = {
-        "own_tests": own_tests,
-        "norms": {arm.name: arm.norm_quartiles(main) for arm in inputs.arms},
-        "landscape": landscape(analyses[PRIMARY], arms[min(1, len(arms) - 1)].name),
-    }
-    evidence = Evidence(
-        study, source.text, lock, inputs.facts.model_copy(update=seen), analyses, null, clusters
+    begun = Evidence(
+        study, source.text, lock, inputs.facts.model_copy(update={"own_tests": own_tests})
     )
+    if isinstance(inputs, TransferInputs):
+        evidence = _transfer(begun, inputs, HERE, seconds)
+    else:
+        evidence = _compare(begun, inputs, HERE, seconds)
+        models = [*models, *inputs.twins]
     key = None
     if study.pseudonyms:
         evidence, key = pseudonymised(evidence)
@@ -123,6 +106,8 @@ def run(
             # From here on only the folder is read, so anyone who has it can redo the rest.
             results = summarise(Evidence.read(scratch))
             results.write(scratch)
+            for name, rows in result_tables(results).items():
+                write_table(scratch / name, rows)
             judged = judge(scratch, own)
             write_verdicts(scratch, judged)
         manifest.Manifest(
@@ -130,19 +115,61 @@ def run(
             created=datetime.now(UTC).replace(microsecond=0),
             plan_sha256=lock.plan_sha256,
             inputs=inputs.records,
-            subtypes_sha256=inputs.subtypes.sha256 if inputs.subtypes else None,
-            models={arm.name: arm.record() for arm in (*models, *inputs.twins)},
-            supplied={a.name: a.sha256() for a in inputs.arms if isinstance(a, SuppliedArm)},
+            subtypes_sha256=opening.subtypes.sha256 if opening.subtypes else None,
+            models={arm.name: arm.record() for arm in models},
+            supplied={a.name: a.sha256() for a in opening.arms if isinstance(a, SuppliedArm)},
             platform=manifest.describe_platform(),
             packages=manifest.package_versions(),
             seconds=seconds,
-            files=manifest.hash_files(scratch),
+            files=hash_files(scratch),
         ).write(scratch)
         note("Writing the report")
         write_report(scratch)
     if key:
         note(f"The key to the pseudonyms is {write_key(destination, key)}. Do not share it.")
     return Run(folder, study, results, judged.verdicts)
+
+
+def _compare(begun: Evidence, inputs: Inputs, pool: Pool, seconds: dict[str, float]) -> Evidence:
+    plan, main = begun.plan, inputs.samples.main
+    if models := [arm for arm in inputs.arms if isinstance(arm, ModelArm)]:
+        with _stage("Embedding", seconds):
+            for arm in models:
+                for selections in inputs.samples.by_cohort():
+                    arm.summarise(selections)
+            for twin in inputs.twins:
+                twin.summarise([main])
+    arms: list[MainArm] = [Baseline(plan.baseline, pool), *inputs.arms]
+    with _stage("Fitting", seconds):
+        found = replace(begun, analyses=analyse(plan, arms, inputs.controls, inputs.samples))
+    if plan.permutation.draws != 0:
+        with _stage("Permuting labels", seconds):
+            found = replace(
+                found, null=permute(plan, arms, found.analyses, inputs.shuffling_groups)
+            )
+    if (rule := plan.hypotheses.h2) and inputs.subtypes:
+        with _stage("Clustering", seconds):
+            found = replace(found, clusters=find_clusters(arms, inputs.subtypes, rule, plan.seed))
+    seen: dict[str, object] = {
+        "norms": {arm.name: arm.norm_quartiles(main) for arm in inputs.arms},
+        "landscape": landscape(found.analyses[PRIMARY], arms[min(1, len(arms) - 1)].name),
+    }
+    if inputs.fine_tuning:
+        with _stage("Fine-tuning", seconds):
+            cell_scores, seen["trainings"] = fine_tune(inputs.fine_tuning, pool)
+            found = replace(found, cell_scores=cell_scores)
+    return replace(found, facts=found.facts.model_copy(update=seen))
+
+
+def _transfer(
+    begun: Evidence, inputs: TransferInputs, pool: Pool, seconds: dict[str, float]
+) -> Evidence:
+    if inputs.study is None:
+        return begun
+    with _stage("Fine-tuning", seconds):
+        analyses, trainings, attention = inputs.study.run(pool)
+    facts = begun.facts.model_copy(update={"trainings": trainings})
+    return replace(begun, facts=facts, cell_scores=analyses, attention=attention)
 
 
 @contextmanager

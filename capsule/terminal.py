@@ -8,13 +8,24 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from capsule.wording import duration, in_bytes, interval, number, p_value, percent, signed, some
+from capsule.wording import (
+    duration,
+    exact_percent,
+    in_bytes,
+    interval,
+    number,
+    p_value,
+    percent,
+    signed,
+    some,
+)
 
 if TYPE_CHECKING:
     from capsule.checking import Checked
     from capsule.comparison import Compared
     from capsule.judge.clauses import Verdict
     from capsule.results.records import Outlook
+    from capsule.results.transfer_records import TransferResults
     from capsule.study import Run
     from capsule.verification.verifying import Verification
 
@@ -35,15 +46,42 @@ def _show(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def show_run(run: "Run") -> None:
     for warning in run.results.warnings:
         print(f"Warning: {warning}")
-    _show(
-        ["Arm", "Leave-pair-out AUC", "95% interval"],
-        (
-            (name, number(arm.auc), interval(arm.ci95))
-            for name, arm in {**run.results.primary.arms, **run.results.controls}.items()
-        ),
-    )
+    from capsule.results.records import Results
+
+    if isinstance(results := run.results, Results):
+        _show(
+            ["Arm", "Leave-pair-out AUC", "95% interval"],
+            (
+                (name, number(arm.auc), interval(arm.ci95))
+                for name, arm in {**results.primary.arms, **results.controls}.items()
+            ),
+        )
+    elif results.analyses:
+        _show_transfer(results, run.plan.lead_fraction)
     _show_verdicts(run.verdicts)
     print(f"Report: {run.report}")
+
+
+def _show_transfer(results: "TransferResults", fraction: float) -> None:
+    leaky = {honest.name: number(one.lead.f1.value) for honest, one in results.both_splits}
+    rows = (
+        (
+            *(one.cohort, one.stratum, exact_percent(one.fraction)),
+            *(number(found.value) for found in (one.lead.f1, one.lead.auc, one.lead.donor_auc)),
+            leaky.get(one.name, ""),
+        )
+        for one in results.at(fraction)
+    )
+    header = (
+        "Cohort",
+        "Stratum",
+        "Labels",
+        "Cell F1",
+        "Cell AUC",
+        "Donor AUC",
+        "F1 if cells are split",
+    )
+    _show(header, rows)
 
 
 def show_check(checked: "Checked") -> None:

@@ -30,6 +30,10 @@ def percent(share: float) -> str:
     return "> 99%" if share > 0.99 else "< 1%" if share < 0.01 else f"{share:.0%}"
 
 
+def exact_percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
 def some(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

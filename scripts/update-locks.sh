@@ -21,12 +21,13 @@ derive() {
 torch=$(sed -n 's/^torch==\([0-9.]*\).*/\1/p' lockfiles/torch-cpu.txt)
 echo "torch==$torch" >"$scratch/torch.txt"
 cat lockfiles/{cuda,dev}.txt >"$scratch/all.txt" 2>/dev/null || true
-compile pyproject.toml --group build --group dev --group light \
+compile pyproject.toml --extra census --group build --group dev --group light \
     --constraint "$scratch/torch.txt" --output-file "$scratch/all.txt" "$@"
 
 derive cuda pyproject.toml --group build
 derive light --group light --group build
 derive dev --group dev
+derive census <(echo tiledbsoma)
 grep -oE '^(nvidia-|cuda-|triton)[a-z0-9-]*' lockfiles/cuda.txt >"$scratch/gpu-only.txt"
 derive cpu pyproject.toml --group build --excludes "$scratch/gpu-only.txt"
 sed -E "s/^(torch==$torch) .*\\\\$/\1 ; sys_platform != 'linux' \\\\/" lockfiles/cpu.txt >"$scratch/cpu.txt"
@@ -35,7 +36,7 @@ sed -E "s/^(torch==$torch) .*\\\\$/\1 ; sys_platform != 'linux' \\\\/" lockfiles
 export MACOSX_DEPLOYMENT_TARGET=14.0
 for platform in x86_64-manylinux_2_28 aarch64-manylinux_2_28 aarch64-apple-darwin; do
     for python in 3.11 3.12 3.13; do
-        for lock in "$scratch/cpu.txt" lockfiles/{cuda,dev,light}.txt; do
+        for lock in "$scratch/cpu.txt" lockfiles/{census,cuda,dev,light}.txt; do
             "$uv" pip install --quiet --dry-run --target "$scratch/none" --require-hashes --no-deps \
                 --only-binary :all: --python-platform $platform --python-version $python -r "$lock"
         done

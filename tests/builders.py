@@ -3,6 +3,7 @@
 import json
 import pickle
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import yaml
@@ -146,3 +147,28 @@ def predictions_of(folder):
     import pandas as pd
 
     return pd.read_csv(folder / "predictions.csv", dtype={"donor": str})
+
+
+def transfer_plan(folder, source, targets=None, transfer=None, **changes):
+    """A quick transfer study on simulated cohorts, each given by its settings."""
+    usual = {"cases": 12, "controls": 12, "cells": 30, "genes": 150, "depth": 120, "cell_types": 2}
+    cohorts = {}
+    for name, own in {"source": source, **(targets or {})}.items():
+        role = "external" if cohorts else "primary"
+        data = {"simulate": usual | {"seed": len(cohorts)} | own} if "path" not in own else own
+        cohorts[name] = {"role": role, **COLUMNS, "cell_type": "cell_type", **data}
+    if not (folder / "model").exists():
+        write_checkpoint(folder / "model", replace(SIZES, layers=2))
+    training = {"source": {"epochs": 3, "rate": 3e-3}, "few_shot": {"epochs": 2, "rate": 1e-3}}
+    plan = {
+        "name": "transfer",
+        "cohorts": cohorts,
+        "models": [{"ref": "untrained:model/Geneformer-V2-104M", "precision": "float32"}],
+        "baseline": {"genes": 100, "components": 8},
+        "bootstrap_draws": 500,
+        "transfer": training | {"attention": {"top": 5}} | (transfer or {}),
+        "hypotheses": {"T1": {}, "T2": {"gene": "ENSG90000000001"}, "T3": {}, "T4": {}},
+    }
+    path = folder / "transfer.yaml"
+    path.write_text(yaml.safe_dump(plan | changes, sort_keys=False), encoding="utf-8")
+    return path

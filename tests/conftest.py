@@ -26,6 +26,7 @@ def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("CAPSULE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:9")
     monkeypatch.setenv("CAPSULE_MIRROR", "http://127.0.0.1:9")
+    monkeypatch.setenv("CAPSULE_CENSUS", str(tmp_path / "census"))
     monkeypatch.setattr("capsule.downloads.transfer.PAUSES", (0, 0, 0))
     return tmp_path / "cache"
 

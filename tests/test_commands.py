@@ -10,7 +10,7 @@ import anndata
 import pytest
 
 import capsule
-from capsule.evidence.manifest import hash_files
+from capsule.files import hash_files
 from capsule.plans.loading import load_plan
 from tests import builders
 from tests.builders import pages_of, write_plan

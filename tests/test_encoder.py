@@ -10,13 +10,14 @@ from torch.nn.functional import scaled_dot_product_attention
 from capsule.errors import InputError
 from capsule.models.architecture import Architecture
 from capsule.models.geneformer.checkpoint import simulated_vocabulary, untrained
+from capsule.models.interface import in_order
 from capsule.models.kernels.cuda import CudaKernels
 from capsule.models.kernels.onednn import OneDnnKernels, onednn_is_usable
 from capsule.models.kernels.plain import PlainKernels
 from capsule.models.model import Model
 from capsule.models.opening import open_checkpoint
 from tests.builders import lively_checkpoint
-from tests.oracles.geneformer import embed_padded, gather, transformers_model, worst_centred_cosine
+from tests.oracles.geneformer import embed_padded, transformers_model, worst_centred_cosine
 
 SIZES = Architecture(layers=3, heads=2, width=128, inner_width=192, positions=1400, vocabulary=2000)
 DEVICES = ["cpu"] + ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.mps.is_available()
@@ -38,9 +39,9 @@ def test_matches_transformers(device, pooling, layer, index, activation):
     checkpoint = lively_checkpoint(replace(SIZES, activation=activation), 0.1)
     expected = embed_padded(transformers_model(checkpoint), CELLS, 4, index, pooling)
     settings = {"layer": layer, "pooling": pooling, "device": device}
-    exact = gather(Model(checkpoint, precision="float32", **settings).encode(CELLS))
+    exact = in_order(Model(checkpoint, precision="float32", **settings).encode(CELLS))
     np.testing.assert_allclose(exact, expected, atol=1e-4)
-    reduced = gather(Model(checkpoint, precision="bfloat16", **settings).encode(CELLS))
+    reduced = in_order(Model(checkpoint, precision="bfloat16", **settings).encode(CELLS))
     assert worst_centred_cosine(reduced, expected) > 0.99
 
 
@@ -50,7 +51,7 @@ def test_the_plain_kernels_match_transformers(monkeypatch):
     model = Model(checkpoint, precision="float32", device="cpu")
     assert type(model.kernels) is PlainKernels
     expected = embed_padded(transformers_model(checkpoint), CELLS, 4)
-    np.testing.assert_allclose(gather(model.encode(CELLS)), expected, atol=1e-4)
+    np.testing.assert_allclose(in_order(model.encode(CELLS)), expected, atol=1e-4)
 
 
 @pytest.fixture
@@ -74,7 +75,7 @@ def test_the_cuda_kernels_logic(cuda_logic_on_cpu):
     def embed(checkpoint, cells, dtype):
         model = Model(checkpoint, device="cpu")
         model.kernels = CudaKernels(torch.device("cpu"), dtype)
-        return gather(model.encode(cells)), embed_padded(transformers_model(checkpoint), cells, 4)
+        return in_order(model.encode(cells)), embed_padded(transformers_model(checkpoint), cells, 4)
 
     np.testing.assert_allclose(*embed(lively_checkpoint(SIZES), CELLS, torch.float32), atol=1e-4)
     checkpoint = untrained(replace(SIZES, layers=6), simulated_vocabulary(2000), seed=0)
@@ -88,7 +89,7 @@ def test_bfloat16_holds_at_full_size_on_a_gpu(pooling):
     sizes = Architecture(12, 12, 768, 3072, 4096, 2000)
     checkpoint, cells = untrained(sizes, simulated_vocabulary(2000), 0), random_cells([800] * 64)
     exact, reduced = (
-        gather(Model(checkpoint, pooling=pooling, precision=precision).encode(cells))
+        in_order(Model(checkpoint, pooling=pooling, precision=precision).encode(cells))
         for precision in ("float32", "bfloat16")
     )
     assert worst_centred_cosine(reduced, exact) >= 0.999
@@ -99,7 +100,7 @@ def test_bfloat16_keeps_the_small_differences_between_untrained_cells(device):
     checkpoint = untrained(replace(SIZES, layers=6), simulated_vocabulary(2000), seed=0)
     cells = random_cells(range(400, 1300, 100))
     expected = embed_padded(transformers_model(checkpoint), cells, 4)
-    found = gather(Model(checkpoint, precision="bfloat16", device=device).encode(cells))
+    found = in_order(Model(checkpoint, precision="bfloat16", device=device).encode(cells))
     assert worst_centred_cosine(found, expected) > 0.999
     naive = embed_padded(transformers_model(checkpoint).bert.bfloat16(), cells, 4)
     assert worst_centred_cosine(naive, expected) < 0.9
@@ -108,13 +109,15 @@ def test_bfloat16_keeps_the_small_differences_between_untrained_cells(device):
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_cells_vector_ignores_its_neighbours(device):
     model = Model(lively_checkpoint(SIZES), precision="float32", device=device)
-    alone = np.vstack([gather(model.encode([cell])) for cell in CELLS])
-    np.testing.assert_allclose(gather(model.encode(CELLS)), alone, atol=2e-5)
+    alone = np.vstack([in_order(model.encode([cell])) for cell in CELLS])
+    np.testing.assert_allclose(in_order(model.encode(CELLS)), alone, atol=2e-5)
 
 
 def test_the_number_of_workers_changes_nothing():
     checkpoint, threads = lively_checkpoint(SIZES), torch.get_num_threads()
-    one, three = (gather(Model(checkpoint, device="cpu", workers=n).encode(CELLS)) for n in (1, 3))
+    one, three = (
+        in_order(Model(checkpoint, device="cpu", workers=n).encode(CELLS)) for n in (1, 3)
+    )
     np.testing.assert_array_equal(one, three)
     assert torch.get_num_threads() == threads
 
@@ -147,7 +150,7 @@ def test_matches_the_authors(reference, folder, pooling, layer, device):
     cells = [row[:length].astype(np.int32) for row, length in rows]
     expected = golden[f"{pooling}_{layer}"]
     settings = {"layer": layer, "pooling": pooling, "device": device}
-    exact = gather(Model(checkpoint, precision="float32", **settings).encode(cells))
+    exact = in_order(Model(checkpoint, precision="float32", **settings).encode(cells))
     np.testing.assert_allclose(exact, expected, atol=1e-4, rtol=0)
-    reduced = gather(Model(checkpoint, precision="bfloat16", **settings).encode(cells))
+    reduced = in_order(Model(checkpoint, precision="bfloat16", **settings).encode(cells))
     assert worst_centred_cosine(reduced, expected) >= 0.999

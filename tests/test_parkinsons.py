@@ -66,8 +66,10 @@ def test_pd_fm_bench_from_fetch_to_pdf(command, server, hub_replica, mirror, tmp
         "adams-young": [14, 23],
         "kamath": [6, 14],
     }
-    assert [first[name] for name in ("H3", "H4")] == ["not run"] * 2
-    assert {first[name] for name in ("H1", "H1c", "H2", "H4s", "H5")} <= {
+    assert first["H4"] == "not run"
+    tuned = whole[whole["analysis"] == "fine-tuning-adams"]
+    assert (tuned["arm"].nunique(), tuned["donor"].nunique()) == (4, 21)  # P4560 may be Kamath's
+    assert {first[name] for name in ("H1", "H1c", "H2", "H3", "H4s", "H5")} <= {
         "supported",
         "not supported",
     }
@@ -87,6 +89,7 @@ def test_pd_fm_bench_from_fetch_to_pdf(command, server, hub_replica, mirror, tmp
     status, printed = command("run --out part")
     assert (status, "this runs 'pd-fm-bench'" in printed) == (0, True)
     part = predictions_of(tmp_path / "part")
+    whole = whole[~whole["analysis"].str.startswith("fine-tuning")]
     expected = whole[whole["cohort"].isin(["fullard", "wang"])].reset_index(drop=True)
     pd.testing.assert_frame_equal(part, expected, check_exact=True)
     changed = {"H2": "not testable", "H3": "not testable", "H5": "inconclusive"}

@@ -12,13 +12,14 @@ from scipy.stats import chi2_contingency, chisquare
 
 from capsule.errors import InputError, UnavailableError
 from capsule.genes import Genes, simulated_gene_ids
+from capsule.models.interface import in_order
 from capsule.models.model import Model
 from capsule.models.opening import open_checkpoint
 from capsule.models.scgpt.checkpoint import simulated_settings, untrained
 from capsule.models.scgpt.settings import GENE_NAMES, scgpt_architecture
 from capsule.models.scgpt.tokeniser import bin_edges, bin_range, binned
 from tests.builders import write_scgpt
-from tests.oracles.geneformer import gather, worst_centred_cosine
+from tests.oracles.geneformer import worst_centred_cosine
 from tests.oracles.scgpt import Network, bin_cell, embed_padded, tokenise_each
 
 pytestmark = pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
@@ -55,12 +56,12 @@ def test_matches_torchs_padded_encoder(device, pooling):
         counts_of([1, 7, 120, 300, 399, 800]), np.arange(900), 901, 400, np.random.default_rng(0)
     )
     expected = embed_padded(Network(checkpoint), cells, 4, pooling)
-    exact = gather(
+    exact = in_order(
         Model(checkpoint, pooling=pooling, precision="float32", device=device).encode(cells)
     )
     np.testing.assert_allclose(exact, expected, atol=1e-4)
     reduced = Model(checkpoint, pooling=pooling, precision="bfloat16", device=device).encode(cells)
-    assert worst_centred_cosine(gather(reduced), expected) > 0.99
+    assert worst_centred_cosine(in_order(reduced), expected) > 0.99
 
 
 def test_a_cell_does_not_depend_on_rows_columns_or_neighbours():
@@ -194,9 +195,9 @@ def test_embeddings_are_the_authors(golden, reference, device):
     checkpoint = open_checkpoint(str(reference / "golden/scgpt"), seed=0)
     stored = zip(golden["gene_ids"], golden["values"], golden["length"], strict=True)
     cells = [np.c_[genes, values][:length].astype(np.int32) for genes, values, length in stored]
-    found = gather(Model(checkpoint, precision="float32", device=device).encode(cells))
+    found = in_order(Model(checkpoint, precision="float32", device=device).encode(cells))
     np.testing.assert_allclose(found, golden["cls_raw"], atol=1e-4, rtol=0)
     found /= np.linalg.norm(found, axis=1, keepdims=True)
     np.testing.assert_allclose(found, golden["embedding"], atol=1e-5, rtol=0)
-    reduced = gather(Model(checkpoint, precision="bfloat16", device=device).encode(cells))
+    reduced = in_order(Model(checkpoint, precision="bfloat16", device=device).encode(cells))
     assert worst_centred_cosine(reduced, golden["cls_raw"]) > 0.999

@@ -10,7 +10,8 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import capsule
 from capsule import InputError
-from capsule.evidence.manifest import Manifest, hash_files
+from capsule.evidence.manifest import Manifest
+from capsule.files import hash_files
 from tests.builders import (
     opened,
     pages_of,

@@ -11,9 +11,9 @@ import pytest
 
 import capsule
 from capsule import InputError, MismatchError
-from capsule.evidence.manifest import hash_files
 from capsule.evidence.tables import tables_of, write_table
 from capsule.evidence.whole import Evidence
+from capsule.files import hash_files
 from capsule.judge.running import judge, write_verdicts
 from capsule.results.summarise import summarise
 

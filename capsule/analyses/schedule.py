@@ -1,6 +1,6 @@
 """Which analyses a plan runs, on which cells and with which classifier."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from capsule.analyses.classifiers import classifier_for, null_classifier
 from capsule.analyses.controls import Controls
@@ -46,6 +46,8 @@ def analyse(
     return analyses
 
 
-def permute(plan: Plan, arms: Sequence[MainArm], analyses: dict[str, Scores], groups: Ints) -> Null:
+def permute(
+    plan: Plan, arms: Sequence[MainArm], analyses: Mapping[str, Scores], groups: Ints
+) -> Null:
     observed = analyses[plan.permutation.analysis].only(arm.name for arm in arms)
     return permutation_null(observed, groups, null_classifier(plan), plan.permutation)

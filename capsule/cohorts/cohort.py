@@ -60,7 +60,7 @@ class Cohort:
         `vocabularies` marks, for each model, the genes that it knows.
         """
         rows = self.cells["row"].to_numpy()
-        self._sampled = SampledCounts(self.name, self.counts, rows, self._kept_bytes)
+        self.sampled = SampledCounts(self.name, self.counts, rows, self._kept_bytes)
         identities = self.cells[["donor", "label", "sample", "barcode"]]
         digest = hashlib.sha256(json.dumps(self.genes.names).encode())
         faults, totals = np.full(len(rows), "", dtype=object), np.zeros(len(rows))
@@ -131,4 +131,4 @@ class Cohort:
 
     def read(self, positions: Ints) -> Iterator[tuple[Ints, csr_array]]:
         """Yield the rising `positions` in runs, each with its counts, which must not be changed."""
-        return self._sampled.read(positions)
+        return self.sampled.read(positions)

@@ -23,11 +23,12 @@ def describe(
     """`own` are the files that the user named in place of the plan's."""
     plan, libraries = cohort.plan, len(cohort.source.libraries)
     files = own or [Path(path) for path in plan.path or ()]
+    unfiled = f"CELLxGENE Census {plan.census.version}" if plan.census else "simulated"
     used = {str(cap): at_cap(cohort, cap).cells_a_donor for cap in cohort.caps}
     cells = cohort.cells.iloc[cohort.within(cohort.main_cap)]
     return CohortFacts(
         name=cohort.name,
-        source=f"{len(files):,} paths" if files[1:] else files[0].name if files else "simulated",
+        source=f"{len(files):,} paths" if files[1:] else files[0].name if files else unfiled,
         libraries=libraries if libraries > 1 else None,
         replaced=bool(own),
         sheet=cohort.source.sheet,

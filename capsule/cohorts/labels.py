@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from capsule.choices import DEFAULT_SEED
+from capsule.cohorts.datasets import matched_groups
 from capsule.cohorts.filters import filtered_out, holding
 from capsule.cohorts.sources import Source
 from capsule.cohorts.text import donor_key, folded, from_codes, regrouped
@@ -20,13 +22,16 @@ OVERLAP = "donor is also in the training cohort"
 
 @dataclass(frozen=True)
 class Labelled:
-    # row, label, library (a number), barcode, and as categories donor, sample, cell_type, region
+    # row, label, barcode; as numbers library and matched (a group of datasets); and as categories
+    # donor, sample, cell_type and region
     cells: pd.DataFrame
     excluded: Exclusions
     everyone: set[str]  # the donors before any was left out
 
 
-def label_cells(source: Source, plan: CohortPlan, trained_on: Sequence[str] = ()) -> Labelled:
+def label_cells(
+    source: Source, plan: CohortPlan, trained_on: Sequence[str] = (), seed: int = DEFAULT_SEED
+) -> Labelled:
     """`trained_on` are the donors that the training cohort has too."""
     problems = Problems()
     for name, key in reversed(plan.columns.items()):
@@ -69,6 +74,11 @@ def label_cells(source: Source, plan: CohortPlan, trained_on: Sequence[str] = ()
 
     _check_expected(cells[kept], source.name, plan)
     leave_out(OVERLAP, donors.isin(trained_on))
+    cells["matched"] = 0
+    if plan.dataset:
+        rows = cells[["donor", "label"]].assign(dataset=source.column(plan.dataset, "dataset"))
+        cells.loc[kept, "matched"] = matched_groups(rows[kept], seed)
+        leave_out("no match in the other class within its dataset", cells["matched"] < 0)
     cells = cells if kept.all() else cells[kept]
     check_class_sizes(cells, source.name, plan)
     return Labelled(cells, excluded, set(donors.cat.categories) - {""})

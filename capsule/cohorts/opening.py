@@ -52,10 +52,10 @@ def open_cohorts(
                 continue
             found.hashes[name] = checked_hashes(name, places)
             _open(name, open_named(name, places), plan, most, found, problems)
-    for name in plan.external:
-        if found.labelled.keys() >= {plan.primary, name}:
+    for names in plan.trained_and_tested:
+        if found.labelled.keys() >= set(names):
             with problems.noted():
-                _check_apart(name, plan, found)
+                _check_apart(names, plan, found)
     for name, donor in (pair for overlap in plan.overlaps for pair in overlap.items()):
         if name in found.labelled and donor not in found.labelled[name].everyone:
             problems.append(f"'overlaps' names '{donor}', who is no donor of '{name}'. Correct it.")
@@ -92,7 +92,7 @@ def _open(
     own, primary = plan.cohorts[name], name == plan.primary
     with problems.noted():
         trained_on = [] if primary else plan.shared_donors(name, plan.primary)
-        found.labelled[name] = label_cells(source, own, trained_on)
+        found.labelled[name] = label_cells(source, own, trained_on, plan.seed)
     with problems.noted():
         found.counts[name] = Counts(source, own.counts, own.genes)
     if (labelled := found.labelled.get(name)) and (counts := found.counts.get(name)):
@@ -110,9 +110,10 @@ def _open(
                 read_covariate(source, covariate, cells)
 
 
-def _check_apart(name: str, plan: Plan, found: OpenCohorts) -> None:
-    names = plan.primary, name
-    cells = found.labelled[plan.primary].cells, found.labelled[name].cells
+def _check_apart(names: tuple[str, str], plan: Plan, found: OpenCohorts) -> None:
+    (source, name), theirs = names, found.labelled[names[1]].cells
+    declared = theirs["donor"].isin(plan.shared_donors(name, source))
+    cells = found.labelled[source].cells, theirs[~declared]
     trained, tested = (
         {
             part
@@ -125,9 +126,9 @@ def _check_apart(name: str, plan: Plan, found: OpenCohorts) -> None:
     shared = sorted(donor for donor in tested if donor_key(donor) in keys)
     if shared and not plan.cohorts[name].own_donor_ids:
         raise InputError(
-            f"The donor {listed(shared, 5)} is in both the training cohort '{plan.primary}' and "
+            f"The donor {listed(shared, 5)} is in both the training cohort '{source}' and "
             f"the test cohort '{name}'. Declare them under 'overlaps', which leaves them out of "
             f"the test, or set 'own_donor_ids: true' in '{name}' if the ids match by coincidence."
         )
     if found.counts.keys() >= set(names):
-        check_no_shared_cells(names, (found.counts[plan.primary], found.counts[name]), cells)
+        check_no_shared_cells(names, (found.counts[source], found.counts[name]), cells)

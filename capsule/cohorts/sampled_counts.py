@@ -15,6 +15,7 @@ from capsule.readers.matrices import Matrix, RowMajor
 from capsule.readers.prepared import writable_folder
 from capsule.readers.row_store import column_type
 from capsule.readers.vectors import FileVector
+from capsule.tasks import Lasting
 from capsule.wording import in_bytes
 
 KEPT_BYTES = 1 << 30
@@ -23,11 +24,12 @@ _SPARE_ROOM = 1.25  # times the estimate
 _VALUE = np.dtype("<u2")
 
 
-class SampledCounts:
+class SampledCounts(Lasting):
     """In memory if they fit `kept_bytes`, else in a scratch file, else read again for each pass."""
 
     def __init__(self, name: str, counts: Counts, rows: Ints, kept_bytes: int) -> None:
         self._counts, self._rows, self._blocks = counts, rows, dict[int, csr_array]()
+        self.genes = counts.genes
         self._copy: Matrix | None = None
         self._copied_whole = np.zeros(len(rows), bool)  # false for a cell with a count over 65,535
         self._fits = 8 * len(rows) * len(counts.genes.names) <= kept_bytes

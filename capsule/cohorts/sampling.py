@@ -1,11 +1,12 @@
 """Choosing each donor's cells by their identity, so that the file's order plays no part."""
 
 import hashlib
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from capsule.arrays import Ints
+from capsule.arrays import Floats, Ints
 from capsule.plans.fields import Cap, cap_order
 
 
@@ -32,6 +33,12 @@ def sample_cells(cells: pd.DataFrame, cap: Cap, seed: int) -> pd.DataFrame:
 def shared_ranks(steps: Ints) -> Ints:
     """0, 1, 2 and so on, but where the step from one to the next is zero, the same again."""
     return np.maximum.accumulate(np.r_[0, (steps != 0) * np.arange(1, len(steps) + 1)])
+
+
+def donor_lottery(donors: Iterable[str], seed: int, purpose: str) -> Floats:
+    """A number from 0 to 1 for each donor, which no other donor changes."""
+    digests = (hashlib.sha256(f"{seed}\0{purpose}\0{one}".encode()).digest() for one in donors)
+    return np.array([int.from_bytes(digest[:6]) / 2**48 for digest in digests])
 
 
 def _lottery(cells: pd.DataFrame, seed: int) -> Ints:

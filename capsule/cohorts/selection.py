@@ -1,12 +1,39 @@
 """The cells that one analysis uses: a sample at some cap, or the part of it in one stratum."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
 from capsule.arrays import Bools, Floats, Ints
 from capsule.cohorts.cohort import Cohort
+from capsule.cohorts.sampled_counts import SampledCounts
 from capsule.plans.fields import Cap
+
+
+@dataclass(frozen=True)
+class Cells:
+    """What a task needs of a selection. It is small, so it can go to a worker."""
+
+    counts: SampledCounts
+    positions: Ints
+    donor_of: Ints  # rising
+    donor_labels: Bools
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, chosen: slice | Bools) -> "Cells":
+        return replace(self, positions=self.positions[chosen], donor_of=self.donor_of[chosen])
+
+    @property
+    def labels(self) -> Bools:
+        return self.donor_labels[self.donor_of]
+
+    def read(self) -> Iterator[csr_array]:
+        return (counts for _, counts in self.counts.read(self.positions))
 
 
 class Selection:
@@ -24,10 +51,25 @@ class Selection:
     def cells(self) -> pd.DataFrame:
         return self.cohort.cells.iloc[self.positions]
 
+    @property
+    def cell_labels(self) -> Bools:
+        return self.cohort.labels[self.cohort.donor_of[self.positions]]
+
+    @property
+    def light(self) -> Cells:
+        return Cells(
+            self.cohort.sampled, self.positions, self.donor_of(self.positions), self.labels
+        )
+
+    def where(self, chosen: Bools) -> "Selection":
+        return Selection(self.name, self.cohort, self.positions[chosen])
+
     def donor_of(self, positions: Ints) -> Ints:
         return np.searchsorted(self._members, self.cohort.donor_of[positions])
 
     def holds(self, positions: Ints) -> Bools:
+        if not len(self.positions):
+            return np.zeros(len(positions), bool)
         nearest = np.searchsorted(self.positions, positions).clip(max=len(self.positions) - 1)
         return np.asarray(self.positions[nearest] == positions)
 

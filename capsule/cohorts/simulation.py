@@ -5,6 +5,7 @@ it, with gamma noise. The shift holds gene-wise noise, batch, age and sex effect
 gene programmes of standard normal activity. Cases have the first programme raised by `effect`,
 so no classifier can expect an AUC above Φ(effect / √2), unless `confounding` ties batch to label.
 A `subtype` of the first cell type has a profile of its own, and the first gene as its marker.
+`enriched` makes the first cell type more common in cases, and gives it the second gene as its own.
 """
 
 from dataclasses import dataclass
@@ -38,7 +39,11 @@ class _Biology:
 
 
 def best_possible_auc(settings: Simulation) -> float | None:
-    return None if settings.confounding else float(ndtr(settings.effect / np.sqrt(2)))
+    return (
+        None
+        if settings.confounding or settings.enriched
+        else float(ndtr(settings.effect / np.sqrt(2)))
+    )
 
 
 def simulate(settings: Simulation) -> anndata.AnnData:
@@ -58,7 +63,9 @@ def simulate(settings: Simulation) -> anndata.AnnData:
             + biology.sex * (donor.sex == "male")
         )
         shares = softmax(np.vstack([biology.cell_types, biology.subtype]) + shift, axis=1)
-        mix = random.dirichlet(np.full(settings.cell_types, 10.0))
+        weights = np.full(settings.cell_types, 10.0)
+        weights[0] *= np.exp(settings.enriched * (donor.disease == "case"))
+        mix = random.dirichlet(weights)
         types = random.choice(settings.cell_types, settings.cells, p=mix)
         planted = (types == 0) & (planting.random(settings.cells) < settings.subtype)
         profiles = np.where(planted, -1, types)
@@ -87,7 +94,10 @@ def _draw_biology(settings: Simulation) -> _Biology:
         shape = (rows, settings.genes)
         return random.normal(0, spread, shape) * (random.random(shape) < share)
 
-    cell_types = random.normal(0, 1.4, settings.genes) + effects(settings.cell_types, 0.15, 1.2)
+    cell_types = random.normal(0, 1.4, settings.genes)
+    cell_types = cell_types + effects(settings.cell_types, 0.15, settings.type_spread)
+    if settings.enriched:
+        cell_types[:, 1] = np.where(np.arange(settings.cell_types), -np.inf, cell_types[0].max())
     marker = _MARKER_LOG_RISE * (np.arange(settings.genes) == 0)
     return _Biology(
         cell_types=cell_types,

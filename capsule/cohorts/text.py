@@ -1,5 +1,6 @@
 """Values of `obs` and `var` as text."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Callable
@@ -47,3 +48,7 @@ def folded(text: str) -> str:
 def donor_key(donor: str) -> str:
     """Equal for ids that may be one person's: `P007` and `p7`."""
     return re.sub(r"(?<!\d)0+(?=\d)", "", folded(donor))
+
+
+def donor_hash(donor: str) -> str:
+    return hashlib.sha256(donor_key(donor).encode()).hexdigest()[:16]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from capsule.downloads import receipts, transfer
+from capsule.downloads import census, receipts, transfer
 from capsule.errors import UnavailableError
 from capsule.files import check_room
 from capsule.places import Places
@@ -48,6 +48,22 @@ def download_missing(
             if path in faults:
                 give_up(name, path, faults[path])
                 break
+    failed |= _extract_missing(places, cohorts)
+    if essential in failed:
+        raise UnavailableError(failed[essential])
+    return failed
+
+
+def _extract_missing(places: Places, cohorts: Sequence[str]) -> dict[str, str]:
+    paths = {name: path for name in cohorts if (path := places.extract(name)) and not path.exists()}
+    failed: dict[str, str] = {}
+    for siblings in dict.fromkeys(tuple(places.plan.census_siblings(name)) for name in paths):
+        wanted = {name: paths[name] for name in siblings if name in paths}
+        try:
+            census.extract(places.plan, wanted)
+        except UnavailableError as error:
+            lacking = (name for name, path in wanted.items() if not path.exists())
+            failed |= {name: f"The cohort '{name}' is absent. {error}" for name in lacking}
     return failed
 
 

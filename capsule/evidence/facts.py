@@ -4,9 +4,9 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from capsule.choices import Control, Layer, Pooling, StratumKind
+from capsule.choices import Control, Layer, Pooling, Role, StratumKind
 from capsule.evidence.record import Record, RunFile
-from capsule.plans.fields import IF_ANY
+from capsule.plans.fields import IF_ANY, Cap, cap_order
 
 
 class DonorFacts(Record):
@@ -61,6 +61,18 @@ class CohortFacts(Record):
     exclusions: list[Exclusion]
     characteristics: list[Characteristic]
 
+    def sizes(self, cap: Cap) -> "Sizes":
+        cases, cells = (
+            sum(d.label for d in self.donors),
+            sum(d.cells[str(cap)] for d in self.donors),
+        )
+        return Sizes(cases=cases, controls=len(self.donors) - cases, cells=cells)
+
+    def short_of(self, cap: Cap) -> dict[str, int]:
+        """The donors who gave fewer cells, and how many."""
+        given = {donor.donor: donor.cells[str(cap)] for donor in self.donors}
+        return {donor: n for donor, n in given.items() if cap != "all" and n < cap_order(cap)}
+
 
 class ModelFacts(Record):
     """Of supplied embeddings, only the width is known."""
@@ -68,6 +80,7 @@ class ModelFacts(Record):
     arm: str
     untrained: bool
     supplied: Annotated[str | None, IF_ANY] = None  # where they came from
+    tuned: Annotated[str | None, IF_ANY] = None  # how capsule fine-tuned it, before this run
     family: Annotated[str, Field(exclude_if=lambda name: name == "Geneformer")] = "Geneformer"
     layers: int | None = None
     width: int
@@ -93,6 +106,31 @@ class StratumFacts(Record):
     controls: int
     cells: dict[str, int]  # of each donor that has enough
     lacking: dict[str, int]  # of each donor that has too few
+
+
+class Sizes(Record):
+    cases: int
+    controls: int
+    cells: int
+
+
+class GroupFacts(Record):
+    """One cohort in one stratum of the transfer study, as it is split by donor."""
+
+    cohort: str
+    stratum: str
+    sizes: dict[Role, Sizes]
+    untestable: str | None  # why
+
+
+class TrainingFacts(Record):
+    ref: str  # in the cache of the machine that ran it
+    weights: str  # their SHA-256
+    cells: int
+    steps: int
+    epoch: int  # the one that was kept
+    last_loss: float  # the last epoch's mean
+    validation_f1: list[float]
 
 
 class Landscape(Record):
@@ -126,3 +164,5 @@ class Facts(RunFile):
     absent_cohorts: dict[str, str]  # why each could not be had
     absent_models: dict[str, str]
     subtypes_untestable: Annotated[str | None, IF_ANY] = None  # what H2's cohort lacks
+    groups: Annotated[list[GroupFacts], IF_ANY] = []
+    trainings: Annotated[dict[str, dict[str, TrainingFacts]], IF_ANY] = {}  # by analysis and arm

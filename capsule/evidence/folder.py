@@ -8,8 +8,8 @@ from pathlib import Path
 
 from capsule.errors import InputError, listed
 from capsule.evidence.facts import Facts
-from capsule.evidence.manifest import Manifest, list_files
-from capsule.files import scratch_beside, sha256_of
+from capsule.evidence.manifest import Manifest
+from capsule.files import list_files, scratch_beside, sha256_of
 from capsule.progress import note
 
 _FILE_BROWSER_LITTER = (".DS_Store", "Thumbs.db")

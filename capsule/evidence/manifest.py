@@ -68,12 +68,3 @@ def describe_platform() -> str:
 
 def package_versions() -> dict[str, str]:
     return dict(sorted((str(found.name).lower(), found.version) for found in distributions()))
-
-
-def list_files(folder: Path) -> list[str]:
-    paths = (path for path in folder.rglob("*") if not path.is_dir() or path.is_symlink())
-    return sorted(path.relative_to(folder).as_posix() for path in paths)
-
-
-def hash_files(folder: Path) -> dict[str, str]:
-    return {name: sha256_of(folder / name) for name in list_files(folder)}

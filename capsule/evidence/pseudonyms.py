@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from capsule.evidence.facts import CohortFacts, Facts
+from capsule.evidence.scores import Donor
 from capsule.evidence.tables import inert, write_table
 from capsule.evidence.whole import Evidence
 from capsule.files import written_whole
@@ -28,9 +29,17 @@ def pseudonymised(evidence: Evidence) -> tuple[Evidence, Key]:
             ids.update(evidence.clusters.donors)
         first = 1 + sum(map(len, key.values()))
         key[name] = {d: f"donor-{n:04d}" for n, d in enumerate(sorted(ids - {""}), first)}
+
+    def renamed(donor: Donor) -> Donor:
+        return donor._replace(id=key[donor.cohort][donor.id])
+
     analyses = {
-        name: replace(found, donors=[d._replace(id=key[d.cohort][d.id]) for d in found.donors])
+        name: replace(found, donors=list(map(renamed, found.donors)))
         for name, found in evidence.analyses.items()
+    }
+    cell_scores = {
+        name: replace(found, members=[(role, renamed(donor)) for role, donor in found.members])
+        for name, found in evidence.cell_scores.items()
     }
     if clusters := evidence.clusters:
         clusters = replace(
@@ -50,6 +59,7 @@ def pseudonymised(evidence: Evidence) -> tuple[Evidence, Key]:
         facts=_facts(evidence.facts, key, evidence.plan.primary, scrub),
         analyses=analyses,
         clusters=clusters,
+        cell_scores=cell_scores,
     )
     return hidden, key
 
@@ -80,11 +90,16 @@ def _facts(facts: Facts, key: Key, primary: str, scrub: Scrub) -> Facts:
         )
         for one in facts.strata
     ]
+    tested = {one.stratum for one in facts.groups if not one.untestable}
     changes = {
         "cohorts": {
             name: _cohort(cohort, key[name], scrub) for name, cohort in facts.cohorts.items()
         },
         "strata": strata,
+        "groups": [
+            one if one.stratum in tested else one.model_copy(update={"stratum": scrub(one.stratum)})
+            for one in facts.groups
+        ],
         "subtypes_untestable": why and scrub(why.partition(" It holds ")[0]),
         "resampled_cells": {seed: by_donor(cells) for seed, cells in facts.resampled_cells.items()},
     }

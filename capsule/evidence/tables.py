@@ -4,7 +4,11 @@ import csv
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from capsule.evidence.scores import Scores
+from scipy.special import expit
+
+from capsule.arrays import Floats
+from capsule.evidence.cell_scores import CellScores
+from capsule.evidence.scores import Donor, Scores
 
 Row = Sequence[str]
 
@@ -12,9 +16,14 @@ Row = Sequence[str]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\n", "'")
 
 
-def tables_of(analyses: Mapping[str, Scores]) -> dict[str, Iterator[Row]]:
+def tables_of(
+    analyses: Mapping[str, Scores], of_cells: Mapping[str, CellScores]
+) -> dict[str, Iterator[Row]]:
     """Each file's rows, header first."""
-    return {"predictions.csv": _predictions(analyses), "splits.csv": _splits(analyses)}
+    return {
+        "predictions.csv": _predictions(analyses, of_cells),
+        "splits.csv": _splits(analyses, of_cells),
+    }
 
 
 def write_table(path: Path, rows: Iterable[Row]) -> None:
@@ -27,18 +36,30 @@ def inert(text: str) -> str:
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 
 
-def _predictions(analyses: Mapping[str, Scores]) -> Iterator[Row]:
+def _predictions(
+    analyses: Mapping[str, Scores], of_cells: Mapping[str, CellScores]
+) -> Iterator[Row]:
     yield "analysis", "cohort", "arm", "donor", "label", "score", "probability"
     for name, analysis in analyses.items():
         held_out = analysis.held_out
         for arm, found in analysis.arms.items():
-            values = found.scores.tolist(), found.probabilities.tolist()
-            for donor, score, probability in zip(held_out, *values, strict=True):
-                names = map(inert, (name, donor.cohort, arm, donor.id))
-                yield *names, str(int(donor.label)), repr(score), repr(probability)
+            yield from _scored(name, arm, held_out, found.scores, found.probabilities)
+    for name, cells in of_cells.items():
+        for arm in cells.arms:
+            scores = cells.donor_scores(arm)
+            # Rounded, since exponentials differ between machines in their last bit.
+            yield from _scored(name, arm, cells.tested, scores, expit(scores).round(9))
 
 
-def _splits(analyses: Mapping[str, Scores]) -> Iterator[Row]:
+def _scored(
+    analysis: str, arm: str, donors: Sequence[Donor], scores: Floats, probabilities: Floats
+) -> Iterator[Row]:
+    for donor, *values in zip(donors, scores.tolist(), probabilities.tolist(), strict=True):
+        names = map(inert, (analysis, donor.cohort, arm, donor.id))
+        yield *names, str(int(donor.label)), *map(repr, values)
+
+
+def _splits(analyses: Mapping[str, Scores], of_cells: Mapping[str, CellScores]) -> Iterator[Row]:
     yield "analysis", "fold", "role", "cohort", "donor"
     for name, analysis in analyses.items():
         donors = [(inert(donor.cohort), inert(donor.id)) for donor in analysis.donors]
@@ -46,3 +67,6 @@ def _splits(analyses: Mapping[str, Scores]) -> Iterator[Row]:
             start = inert(name), str(fold)
             for donor, trains in zip(donors, training, strict=True):
                 yield *start, "train" if trains else "test", *donor
+    for name, cells in of_cells.items():
+        for role, member in cells.members:
+            yield inert(name), "0", role, inert(member.cohort), inert(member.id)

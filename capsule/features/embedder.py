@@ -10,6 +10,7 @@ from capsule.arrays import Floats
 from capsule.cohorts.counts import Counts
 from capsule.errors import InputError, listed
 from capsule.features.cache import EmbeddingCache, keys_of
+from capsule.genes import Genes
 from capsule.locations import cache_folder
 from capsule.models.interface import CellModel, Tokens
 from capsule.models.scgpt.settings import GENE_NAMES
@@ -24,17 +25,16 @@ _IDS_FOR_SCGPT = f" For ids alone, a folder of scGPT needs {GENE_NAMES} inside o
 class Embedder:
     """One model on one file's genes."""
 
-    def __init__(self, name: str, model: CellModel, counts: Counts) -> None:
+    def __init__(self, model: CellModel, genes: Genes) -> None:
         self.model = model
-        self.tokeniser = model.tokeniser(counts.genes)
+        self.tokeniser = model.tokeniser(genes)
         self.known = self.tokeniser.known
         tokens = self.tokeniser.column_tokens[self.known]
         self.merged = len(tokens) - len(np.unique(tokens))
         self.embedded = self.reused = 0
         self._cache = EmbeddingCache(cache_folder() / "embeddings" / model.fingerprint)
-        self._check_coverage(name, counts)
 
-    def _check_coverage(self, model: str, counts: Counts) -> None:
+    def check_coverage(self, model: str, counts: Counts) -> None:
         names = np.array(counts.genes.names, dtype=object)
         matched = names[self.known]
         # Many mouse symbols are human ones in another case, and would match unnoticed.

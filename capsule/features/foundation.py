@@ -7,23 +7,25 @@ from pathlib import Path
 from capsule.arrays import Floats, Ints
 from capsule.cohorts.cohort import Cohort
 from capsule.cohorts.counts import Counts
-from capsule.errors import Problems, UnavailableError
+from capsule.cohorts.text import donor_hash
+from capsule.errors import InputError, Problems, UnavailableError, listed
 from capsule.evidence.facts import ModelFacts
 from capsule.evidence.manifest import ModelRecord
 from capsule.features.cell_means import CellMeans
 from capsule.features.embedder import Embedder
-from capsule.models.interface import CellModel
+from capsule.features.handles import ModelHandle
 from capsule.plans.schema import ModelPlan
 from capsule.progress import note, progress
 
 
 class ModelArm(CellMeans):
-    def __init__(self, plan: ModelPlan, model: CellModel, cohorts: Mapping[str, Counts]) -> None:
-        super().__init__(plan)
-        self.model, self.embedders, problems = model, {}, Problems()
+    def __init__(self, handle: ModelHandle, cohorts: Mapping[str, Counts]) -> None:
+        super().__init__(handle.plan)
+        self.handle, self.model, problems = handle, handle.model, Problems()
+        self.embedders = {name: Embedder(self.model, one.genes) for name, one in cohorts.items()}
         for name, counts in cohorts.items():
             with problems.noted():
-                self.embedders[name] = Embedder(self.name, model, counts)
+                self.embedders[name].check_coverage(self.name, counts)
         problems.raise_any()
 
     def vectors(self, cohort: Cohort, positions: Ints) -> Iterator[tuple[Ints, Floats]]:
@@ -37,11 +39,23 @@ class ModelArm(CellMeans):
             f"took {embedder.reused - reused:,} from the cache"
         )
 
+    def check_unseen(self, cohort: Cohort) -> None:
+        """A model that capsule fine-tuned has learnt some donors' labels."""
+        seen = set(tuned.seen if (tuned := self.model.about.tuned) else ())
+        known = [donor for donor in cohort.donors if donor_hash(donor) in seen]
+        if known and not cohort.plan.own_donor_ids:
+            raise InputError(
+                f"{self.plan.ref} was fine-tuned on the donor {listed(known, 5)}, so it cannot be "
+                f"tested on '{cohort.name}'. List them under 'exclude_donors', or set "
+                "'own_donor_ids: true' there if the ids match by coincidence."
+            )
+
     def facts(self) -> ModelFacts:
         about = self.model.about
         return ModelFacts(
             arm=self.name,
             untrained=self.plan.untrained,
+            tuned=about.tuned.origin if about.tuned else None,
             family=about.family,
             layers=about.layers,
             width=about.width,
@@ -80,21 +94,9 @@ class ModelOpener:
         if entry.arm in self.unfetched:
             self.absent[entry.arm] = self.unfetched[entry.arm]
             return None
-        # A plan without models should not wait for torch to load.
-        from capsule.models.opening import open_model
-
         try:
-            model = open_model(
-                entry.ref,
-                seed=self.seed,
-                search=self.search,
-                layer=entry.layer,
-                pooling=entry.pooling,
-                precision=entry.precision,
-                device=self.device,
-                workers=self.workers,
-            )
+            handle = ModelHandle(entry, self.seed, self.search, self.device, self.workers)
+            return ModelArm(handle, cohorts)
         except UnavailableError as error:
             self.absent[entry.arm] = str(error)
             return None
-        return ModelArm(entry, model, cohorts)

@@ -14,19 +14,21 @@ from capsule.plans.loading import load_plan
 from capsule.plans.locking import checked_lock
 from capsule.plans.schema import Plan
 from capsule.published.quoted import Quoted, is_published, read_quoted
-from capsule.results.records import Results
+from capsule.results.records import Outline
+from capsule.results.summarise import AnyResults, read_results
 
 _TRIAL = pytest.StashKey[Trial]()
 _RULINGS = (pytest.fail.Exception, pytest.skip.Exception)
 
 
-def _open(folder: Path) -> tuple[Plan, Results | Quoted]:
+def _open(folder: Path) -> tuple[Plan, AnyResults | Quoted]:
     if is_published(folder):
         quoted = read_quoted()
         return quoted.plan, quoted
-    results, source = Results.read(folder), load_plan(folder / "plan.yaml")
+    Outline.read(folder)  # which names the folder if it is no run's
+    source = load_plan(folder / "plan.yaml")
     checked_lock(source)
-    return source.plan, results
+    return source.plan, read_results(folder, source.plan)
 
 
 class Judging:
@@ -51,6 +53,7 @@ class Judging:
         unplanned = BUILT_IN - self.plan.hypotheses.rules.keys()
         config.hook.pytest_deselected(items=[i for i in items if rule_id(i) in unplanned])
         items[:] = [item for item in items if rule_id(item) not in unplanned]
+        items.sort(key=lambda item: rule_id(item) * (rule_id(item) in BUILT_IN))
 
     @pytest.fixture
     def trial(self, request: pytest.FixtureRequest) -> Trial:

@@ -10,6 +10,7 @@ from capsule.judge.clauses import Clause, Verdict, weigh
 from capsule.plans.schema import Plan
 from capsule.published.quoted import Quoted
 from capsule.results.records import Results
+from capsule.results.transfer_records import TransferResults
 
 _NO_VARIANCE = (
     "A variance is zero or unknown, as with perfect separation, identical arms or one donor in a "
@@ -19,22 +20,36 @@ _NO_VARIANCE = (
 
 class Trial:
     def __init__(
-        self, rule_id: str, arm: str | None, plan: Plan, results: Results | Quoted
+        self, rule_id: str, arm: str | None, plan: Plan, results: Results | TransferResults | Quoted
     ) -> None:
-        self.rule_id, self.arm, self.plan, self.results = rule_id, arm, plan, results
+        self.rule_id, self.arm, self.plan, self._results = rule_id, arm, plan, results
         self.verdict: Verdict | None = None
+
+    @property
+    def results(self) -> Results | Quoted:
+        if isinstance(self._results, TransferResults):
+            raise TypeError("a plan with 'transfer' has its results in trial.transfer")
+        return self._results
+
+    @property
+    def transfer(self) -> TransferResults:
+        if not isinstance(self._results, TransferResults):
+            raise TypeError("only a plan with 'transfer' has trial.transfer")
+        return self._results
 
     def model(self) -> str:
         """The model's arm. Ends the test as `not run` if there are no scores for it."""
         if self.arm is None:
             self.not_run("The plan names no model.")
-        if self.arm not in self.results.primary.arms:
+        if self.arm not in (
+            self.transfer.facts.models if self.plan.transfer else self.results.primary.arms
+        ):
             self.not_run("Its weights could not be had; the warnings say how to stage them.")
         return self.arm
 
     def needs(self, cohort: str, purpose: str) -> None:
         """Ends the test as `not testable` if the cohort could not be had."""
-        facts = self.results if isinstance(self.results, Quoted) else self.results.facts
+        facts = self._results if isinstance(self._results, Quoted) else self._results.facts
         if cohort in facts.absent_cohorts:
             self.not_testable(f"No data for {cohort}, {purpose}.")
 

@@ -25,6 +25,10 @@ class Batch:
         positions = torch.arange(len(self.tokens), device=device) - first
         self.added = positions if packed.ndim == 1 else packed[:, 1]  # rows of `Weights.added`
 
+    def split(self, rows: Tensor) -> Sequence[Tensor]:
+        """Each cell's rows. Unlike slices, these share one gradient."""
+        return torch.split(rows, [span.stop - span.start for span in self.spans])
+
     @cached_property
     def grid(self) -> tuple[Tensor, Tensor]:
         """Each cell's rows as a (cells, columns) index, and which entries lie past its end."""

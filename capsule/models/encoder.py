@@ -2,7 +2,8 @@
 
 Cells differ by a small part of their `<cls>` vector, and bfloat16 rounds much of that part
 away. So each cell's `<cls>` row, its *summary*, goes through every layer in float32 beside the
-other rows. The last layer computes the summaries alone.
+other rows. The last layer computes the summaries alone. Training runs this same code, on kernels
+that keep gradients.
 """
 
 import math
@@ -13,7 +14,7 @@ from torch.nn import functional
 
 from capsule.models.architecture import Architecture
 from capsule.models.batch import Batch
-from capsule.models.kernels.plain import PlainKernels
+from capsule.models.kernels.plain import PlainKernels, shares_of
 from capsule.models.weights import Affine, LayerWeights, Weights
 
 
@@ -64,10 +65,12 @@ class _SummaryLayer:
         self.value = value.view(by_head).clone()
         self.finish = _AfterAttention(layer, sizes, kernels, torch.float32)
 
-    def __call__(self, summaries: Tensor, rows: Tensor, batch: Batch) -> Tensor:
+    def probes(self, summaries: Tensor) -> Tensor:
         queries = self.query(summaries).view(len(summaries), self.heads, -1)
-        probes = torch.einsum("chd,hdw->chw", queries, self.key)
-        means = self.kernels.attend_from(probes, rows, batch)
+        return torch.einsum("chd,hdw->chw", queries, self.key)
+
+    def __call__(self, summaries: Tensor, rows: Tensor, batch: Batch) -> Tensor:
+        means = self.kernels.attend_from(self.probes(summaries), rows, batch)
         context = torch.einsum("chw,hdw->chd", means, self.value).flatten(1) + self.value_bias
         return self.finish(summaries, context)
 
@@ -87,7 +90,7 @@ class Encoder:
         depth: int,
         averaged: slice | None,
     ) -> None:
-        self.kernels, self._averaged = kernels, averaged
+        self.kernels, self._depth, self._averaged = kernels, depth, averaged
         self._tokens = weights.tokens.to(kernels.device)
         self._added = weights.added.to(kernels.device)
         norm, eps = weights.input_norm, sizes.norm_eps
@@ -97,24 +100,30 @@ class Encoder:
         self._row_layers = [_RowLayer(layer, sizes, kernels) for layer in for_rows]
         self._summary_layers = [_SummaryLayer(layer, sizes, kernels) for layer in for_summaries]
 
-    @torch.inference_mode()
     def __call__(self, batch: Batch) -> Tensor:
         """(cells, width), in float32 on the kernels' device."""
+        summaries, rows = self._up_to_pooling(batch)
+        if self._averaged is None:
+            return self._summary_layers[-1](summaries, rows, batch) if self._depth else summaries
+        cells = (cell[self._averaged] for cell in batch.split(rows))
+        return torch.stack([cell.mean(0, dtype=torch.float32) for cell in cells])
+
+    def attention(self, batch: Batch) -> list[Tensor]:
+        """From each cell's first row to all of its rows, in the last layer; the heads' mean."""
+        summaries, rows = self._up_to_pooling(batch)
+        cells = zip(self._summary_layers[-1].probes(summaries), batch.split(rows), strict=True)
+        return [shares_of(probe, cell.float()).mean(0) for probe, cell in cells]
+
+    def _up_to_pooling(self, batch: Batch) -> tuple[Tensor, Tensor]:
         rows = functional.embedding(batch.tokens, self._tokens)
         added = functional.embedding(batch.added % len(self._added), self._added)  # -2 is allowed
-        rows = self._input_norm(rows.add_(added))
+        rows = self.kernels.drop(self._input_norm(rows.add_(added)))
         summaries = rows[batch.starts]
         rows = rows.to(self.kernels.residual_dtype)
-        if self._averaged is not None:
-            for layer in self._row_layers:
-                rows = layer(rows, batch)
-            means = [
-                rows[span][self._averaged].mean(0, dtype=torch.float32) for span in batch.spans
-            ]
-            return torch.stack(means)
-        for index, summary_layer in enumerate(self._summary_layers):
-            summaries = summary_layer(summaries, rows, batch)
-            if index < len(self._row_layers):
-                rows = self._row_layers[index](rows, batch)
+        for index, layer in enumerate(self._row_layers):
+            if self._averaged is None:
+                summaries = self._summary_layers[index](summaries, rows, batch)
+            rows = layer(rows, batch)
+            if self._averaged is None:
                 rows[batch.starts] = summaries.to(rows.dtype)
-        return summaries
+        return summaries, rows

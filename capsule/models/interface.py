@@ -11,11 +11,17 @@ from scipy.sparse import csr_array
 from capsule.arrays import Bools, Floats
 from capsule.choices import Layer, Pooling
 from capsule.genes import Genes
+from capsule.models.training.record import TrainingRecord
 
 # All of a cell that a model sees, and so its key in the cache: (length,) tokens, or (length, 2)
 # tokens with a value each.
 Tokens = NDArray[np.int32]
 Encoded = Iterator[tuple[list[int], Floats]]  # a batch at a time: indices, and those cells' vectors
+
+
+def in_order(encoded: Encoded) -> Floats:
+    groups, vectors = zip(*encoded, strict=True)
+    return np.asarray(np.concatenate(vectors)[np.argsort(np.concatenate(groups))])
 
 
 class Tokeniser:
@@ -60,6 +66,7 @@ class About:
     layers: int | None = None
     layer: Layer | None = None
     pooling: Pooling | None = None
+    tuned: TrainingRecord | None = None
 
 
 class CellModel(Protocol):

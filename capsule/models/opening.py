@@ -10,7 +10,7 @@ from capsule.models.hub import PRESETS, fetch_preset
 from capsule.models.interface import CellModel
 from capsule.models.model import Checkpoint, Model
 from capsule.models.plugins import PluginModel, Request
-from capsule.models.refs import TOYS, is_scgpt, locate, plugins
+from capsule.models.refs import TOYS, is_scgpt, locate, plugins, training_record
 from capsule.models.scgpt import checkpoint as scgpt
 
 
@@ -41,6 +41,7 @@ def open_model(
         precision=precision,
         device=device,
         workers=workers,
+        tuned=None if ref.startswith(UNTRAINED) else training_record(ref, search),
     )
 
 
@@ -53,5 +54,9 @@ def open_checkpoint(ref: str, *, seed: int, search: Sequence[Path] = (Path(),)) 
             raise InputError(f"{name} was never trained. Name it as '{UNTRAINED}{name}'.")
         return scgpt.toy(seed) if name.startswith("scgpt") else geneformer.toy(seed)
     folder = fetch_preset(name, with_weights=trained) if name in PRESETS else locate(name, search)
-    open_folder = scgpt.open_folder if is_scgpt(folder) else geneformer.open_folder
     return open_folder(folder, trained=trained, seed=seed)
+
+
+def open_folder(folder: Path, *, trained: bool, seed: int) -> Checkpoint:
+    family = scgpt.open_folder if is_scgpt(folder) else geneformer.open_folder
+    return family(folder, trained=trained, seed=seed)

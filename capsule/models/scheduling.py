@@ -3,14 +3,18 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 
 from capsule.arrays import Floats
+from capsule.errors import InputError
 from capsule.models.batch import Batch, group_by_length
 from capsule.models.encoder import Encoder
 from capsule.models.interface import Encoded, Tokens
+from capsule.models.kernels.plain import PlainKernels
+from capsule.progress import note
 
 _MOST_THREADS = 16  # more would mostly wait for Python's lock, so each gets several cores
 
@@ -20,6 +24,7 @@ def encode(encoder: Encoder, cells: Sequence[Tokens], cores: int | None = None) 
     device = encoder.kernels.device
     groups = list(group_by_length([len(cell) for cell in cells], encoder.kernels.token_budget))
 
+    @torch.inference_mode()
     def run(group: list[int]) -> Tensor:
         return encoder(Batch([cells[index] for index in group], device))
 
@@ -41,6 +46,27 @@ def encode(encoder: Encoder, cells: Sequence[Tokens], cores: int | None = None) 
         yield from zip(groups, vectors, strict=True)
     finally:
         pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(before)
+
+
+def shrink_batches(kernels: PlainKernels, longest: int) -> None:
+    """After a device has run out of memory."""
+    if kernels.token_budget < 2 * longest:
+        raise InputError(
+            f"{kernels.device} has too little free memory for even one cell of {longest:,} tokens. "
+            "Stop what else runs on it, or choose another with --device."
+        )
+    kernels.token_budget //= 2
+    note(f"{kernels.device} ran out of memory, so a batch is now {kernels.token_budget:,} tokens")
+
+
+@contextmanager
+def on_cores(cores: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(cores or before)
+    try:
+        yield
+    finally:
         torch.set_num_threads(before)
 
 

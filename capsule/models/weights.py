@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from capsule.errors import InputError, UnavailableError, listed
-from capsule.files import refuse_lfs_pointer, sha256_of
+from capsule.files import refuse_lfs_pointer, sha256_of, written_whole
 
 Shapes = dict[str, tuple[int, ...]]
+WEIGHTS_FILE = "model.safetensors"
 
 
 class Affine(NamedTuple):
@@ -48,6 +51,28 @@ def weights_file_id(path: Path, repository: str) -> str:
         )
     refuse_lfs_pointer(path)
     return f"sha256:{sha256_of(path)}"
+
+
+def read_safetensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except SafetensorError as error:
+        raise InputError(
+            f"{path} is not a whole safetensors file ({error}). Download it again."
+        ) from error
+
+
+def write_tensors(
+    path: Path, tensors: Mapping[str, Tensor], notes: dict[str, str] | None = None
+) -> None:
+    try:
+        with written_whole(path) as scratch:
+            save_file({name: one.contiguous() for name, one in tensors.items()}, scratch, notes)
+    except SafetensorError as error:
+        raise InputError(
+            f"{path} could not be written ({error}). Make room, or point CAPSULE_CACHE at a larger "
+            "disk, and run again."
+        ) from error
 
 
 def checked(

@@ -5,7 +5,9 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from capsule.choices import Analysis, Outcome
+from capsule.models.training.recipe import Recipe
 from capsule.plans.fields import Cap, Draws, Penalty, Section, Share, Text, Texts, cap_order
+from capsule.plans.training import Fraction, Training
 
 
 class Rule(Section):
@@ -48,6 +50,13 @@ class H3(Rule):
     source: Text
     min_auc: Share = 0.7
     min_gain: Share = 0.1
+    cohorts: Texts | None = None
+    cells: Cap | None = None
+    training: Training | None = None
+
+    @property
+    def recipe(self) -> Recipe:
+        return (self.training or Training()).recipe
 
 
 class H4(Rule):
@@ -69,6 +78,24 @@ class H5(Rule):
     cohorts: Texts | None = None
 
 
+class TransferRule(Rule):
+    version: ClassVar[int] = 1
+
+
+class T1(TransferRule):
+    fraction: Fraction = 0.1
+    min_f1: Share = 0.9
+    min_share: Share = 0.5
+
+
+class T2(TransferRule):
+    gene: Text
+
+
+class T4(TransferRule):
+    fraction: Fraction = 0.1
+
+
 class Hypotheses(Section):
     h1: H1 | None = Field(default=None, alias="H1")
     h1c: H1c | None = Field(default=None, alias="H1c")
@@ -77,6 +104,10 @@ class Hypotheses(Section):
     h4: H4 | None = Field(default=None, alias="H4")
     h4s: H4 | None = Field(default=None, alias="H4s")
     h5: H5 | None = Field(default=None, alias="H5")
+    t1: T1 | None = Field(default=None, alias="T1")
+    t2: T2 | None = Field(default=None, alias="T2")
+    t3: TransferRule | None = Field(default=None, alias="T3")
+    t4: T4 | None = Field(default=None, alias="T4")
 
     @property
     def rules(self) -> dict[str, Rule]:

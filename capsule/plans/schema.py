@@ -34,10 +34,13 @@ from capsule.plans.fields import (
     Texts,
     cap_order,
 )
-from capsule.plans.hypotheses import Hypotheses
-from capsule.plans.sections import Bounds, Downloads, Expected, Quality, SheetPlan
+from capsule.plans.hypotheses import Hypotheses, TransferRule
+from capsule.plans.sections import Bounds, CensusPlan, Downloads, Expected, Quality, SheetPlan
+from capsule.plans.training import TransferPlan
 
 MOST_DONORS = 2_000
+_CENSUS_COLUMNS = "donor_id", "disease", "dataset_id"
+_NOT_FOR_TRANSFER = ("controls", "permutation", "strata", "sampling_seeds", "replicates")
 FEWEST_IN_A_CLASS = 3  # with one held out, every inner fold must still train on both classes
 
 
@@ -62,6 +65,8 @@ class Simulation(Section):
     batch_spread: Spread = 0.1
     confounding: Share = 0
     subtype: Annotated[Share, IF_ANY] = 0
+    type_spread: Annotated[Spread, Field(exclude_if=lambda spread: spread == 1.2)] = 1.2
+    enriched: Annotated[Spread, IF_ANY] = 0
     seed: Seed = 0
     biology_seed: Seed = 0
 
@@ -71,6 +76,7 @@ class CohortPlan(Section):
     path: Paths | None = None
     download: Downloads | None = None
     simulate: Simulation | None = None
+    census: CensusPlan | None = None
     sheet: SheetPlan | None = None
     donor: Text
     label: Text
@@ -79,6 +85,7 @@ class CohortPlan(Section):
     sample: Text | None = None
     cell_type: Text | None = None
     region: Text | None = None
+    dataset: Text | None = None
     covariates: list[Text] = Field(default=[], max_length=50)
     genes: Text | None = None
     counts: Text | None = None
@@ -95,15 +102,21 @@ class CohortPlan(Section):
     @property
     def columns(self) -> dict[str, str]:
         """Each column that the cohort names, and a key that names it."""
-        keys = ("region", "cell_type", "sample", "label", "donor")
+        keys = ("dataset", "region", "cell_type", "sample", "label", "donor")
         several = ("bounds", "drop", "keep", "covariates")
         found = {name: key for key in several for name in getattr(self, key)}
         return found | {name: key for key in keys if (name := getattr(self, key))}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.path is None) == (self.simulate is None):
-            raise ValueError("needs either 'path' or 'simulate'")
+        if [self.path, self.simulate, self.census].count(None) != 2:
+            raise ValueError("needs either 'path' or 'simulate', or else 'census'")
+        if self.census and (self.donor, self.label, self.dataset) != _CENSUS_COLUMNS:
+            raise ValueError(
+                "with 'census', needs 'donor: {}', 'label: {}' and 'dataset: {}'".format(
+                    *_CENSUS_COLUMNS
+                )
+            )
         if set(map(str.casefold, self.case)) & set(map(str.casefold, self.control)):
             raise ValueError("'case' and 'control' must differ")
         merged = [part for parts in self.merge.values() for part in parts]
@@ -207,6 +220,7 @@ class Plan(Section):
     strata: StrataPlan = StrataPlan()
     sampling_seeds: list[Seed] = Field(default=[], max_length=100)
     bootstrap_draws: Draws = BOOTSTRAP_DRAWS
+    transfer: TransferPlan | None = None
     hypotheses: Hypotheses
     overlaps: Annotated[list[dict[Text, Text]], IF_ANY] = []
     deviations: Annotated[list[PathText], Field(max_length=100), IF_ANY] = []
@@ -243,6 +257,31 @@ class Plan(Section):
         """The other external cohorts are shown beside these."""
         return (self.hypotheses.h5 and self.hypotheses.h5.cohorts) or self.external
 
+    @property
+    def deciding_h3(self) -> list[str]:
+        if (rule := self.hypotheses.h3) is None:
+            return []
+        return rule.cohorts or [name for name in self.deciding_h5 if name != rule.source]
+
+    @property
+    def trained_and_tested(self) -> list[tuple[str, str]]:
+        """The pairs of cohorts that may share no donor."""
+        pairs = [(self.primary, name) for name in self.external]
+        if rule := self.hypotheses.h3:
+            pairs += [(rule.source, name) for name in self.deciding_h3 if name != self.primary]
+        return list(dict.fromkeys(pairs))
+
+    @property
+    def lead_fraction(self) -> float:
+        """The share of labels that the transfer study's figures and split by cell are at."""
+        rule = self.hypotheses.t1 or self.hypotheses.t4
+        return rule.fraction if rule else (self.transfer or TransferPlan()).fractions[0]
+
+    def census_siblings(self, cohort: str) -> list[str]:
+        """The cohorts that draw on the same cells of the Census, and so share its donors out."""
+        pools = {n: (c.census.version, c.census.where) for n, c in self.cohorts.items() if c.census}
+        return [name for name in pools if pools[name] == pools[cohort]]
+
     def shared_donors(self, cohort: str, other: str) -> list[str]:
         """The ids in `cohort` of those declared to be in `other` too."""
         return [one[cohort] for one in self.overlaps if {cohort, other} <= one.keys()]
@@ -261,7 +300,7 @@ class Plan(Section):
 
     def twin_of(self, model: ModelPlan) -> ModelPlan | None:
         """A trained model's untrained control, which may be one of the plan's own models."""
-        if model.untrained or model.supplied or "untrained" not in self.controls:
+        if model.untrained or model.supplied or self.transfer or "untrained" not in self.controls:
             return None
         wanted = model.twin.model_dump(exclude={"name"})
         listed = (other for other in self.models if other.model_dump(exclude={"name"}) == wanted)
@@ -285,8 +324,8 @@ class Plan(Section):
         if len(self.cohorts) - len(self.external) != 1:
             raise ValueError("'cohorts' needs one primary cohort; give the others 'role: external'")
         if not self.hypotheses.rules:
-            raise ValueError("'hypotheses' needs at least one of H1, H2, H4 and H5")
-        if self.external and not self.hypotheses.h5:
+            raise ValueError("'hypotheses' needs at least one of H1 to H5, or of T1 to T4")
+        if self.external and not (self.hypotheses.h5 or self.transfer):
             raise ValueError("'hypotheses' needs H5, or the external cohorts go unused")
         if repeated := [arm for arm, count in Counter(self._arm_names()).items() if count > 1]:
             raise ValueError(f"'models' gives two arms the name '{repeated[0]}'; set each 'name'")
@@ -302,12 +341,48 @@ class Plan(Section):
         named = {name: "overlaps" for one in self.overlaps for name in one}
         named |= {self.clustered: "H2"}
         named |= {rules.h3.source: "H3"} if rules.h3 else {}
+        named |= dict.fromkeys(self.deciding_h3, "H3")
         for name in named.keys() - self.cohorts.keys():
             raise ValueError(f"'{named[name]}' names '{name}', which is not among the 'cohorts'")
         for name in set(self.deciding_h5) - set(self.external):
             raise ValueError(f"'H5' names '{name}', which is not a cohort with 'role: external'")
+        if rules.h3 and rules.h3.source in self.deciding_h3:
+            raise ValueError(f"'H3' cannot test '{rules.h3.source}', which it trains on")
+        if rules.h3 and cap_order(rules.h3.cells or 0) > cap_order(self.cells):
+            raise ValueError("'cells' of 'H3' is more than the plan's 'cells'")
         if any(len(one) < 2 for one in self.overlaps):
             raise ValueError("each of 'overlaps' needs two cohorts: {first: id, second: id}")
+        return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_bare_transfer_takes_the_defaults(cls, value: object) -> object:
+        bare = isinstance(value, dict) and value.get("transfer", True) is None
+        return value | {"transfer": {}} if isinstance(value, dict) and bare else value
+
+    @model_validator(mode="after")
+    def _check_transfer(self) -> Self:
+        for name, rule in self.hypotheses.rules.items():
+            if isinstance(rule, TransferRule) != bool(self.transfer):
+                needs = "cannot be in a plan with" if self.transfer else "needs the section"
+                raise ValueError(f"'{name}' {needs} 'transfer'")
+            if self.transfer and getattr(rule, "fraction", None) not in (
+                None,
+                *self.transfer.fractions,
+            ):
+                raise ValueError(f"the 'fraction' of '{name}' is not among 'transfer: fractions'")
+        if not self.transfer:
+            return self
+        unused = self.model_fields_set.intersection(_NOT_FOR_TRANSFER)
+        for key in unused | (self.classifier.model_fields_set - {"c_grid"}):
+            raise ValueError(f"'{key}' does nothing in a plan with 'transfer'; remove it")
+        if len(self.models) != 1 or self.models[0].supplied:
+            raise ValueError("'transfer' needs one of 'models', with weights to fine-tune")
+        for name, cohort in self.cohorts.items():
+            if "/" in name or not cohort.cell_type:
+                raise ValueError(
+                    f"with 'transfer', '{name}' needs 'cell_type', and no '/' in its name"
+                )
         return self
 
     @model_validator(mode="after")

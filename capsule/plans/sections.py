@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from capsule.plans.fields import PathText, Section, Share, Text
+from capsule.plans.fields import PathText, Section, Share, Text, Texts
 
 Count = Annotated[int, Field(ge=0)]
 
@@ -57,6 +57,12 @@ class Downloads(Section):
         if len({one.file for one in self.files}) < len(self.files):
             raise ValueError("two 'files' have one name; give one of them a 'name'")
         return self
+
+
+class CensusPlan(Section):
+    version: str = Field(pattern=r"^\d{4}-\d\d-\d\d$")
+    where: dict[Annotated[str, Field(pattern=r"^[a-z_]+$")], Texts] = Field(min_length=1)
+    cells: int = Field(default=20_000, ge=10, le=1_000_000)
 
 
 class SheetPlan(Section):

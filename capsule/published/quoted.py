@@ -44,11 +44,6 @@ class QuotedSubtypes(Section):
     arms: dict[str, QuotedRecovery] = {}
 
 
-class FineTuned(Section):
-    auc: float
-    from_random_weights: float
-
-
 class Elsewhere(Section):
     """Geneformer's gain over a baseline, as another study gives it."""
 
@@ -66,7 +61,6 @@ class Quoted(Section):
     levels: list[QuotedComparison]
     transfer: dict[str, QuotedComparison]
     subtypes: QuotedSubtypes
-    fine_tuned: dict[str, FineTuned] = {}  # by cohort
     absent_cohorts: list[str]
     elsewhere: list[Elsewhere]
     warnings: list[str]

@@ -36,9 +36,9 @@ def prepared(kind: str, sources: Iterable[Path], build: Callable[[Path], None]) 
     return folder
 
 
-def writable_folder() -> Path:
+def writable_folder(folder: Path | None = None) -> Path:
     """In the cache, or for this process alone where the cache is read-only."""
-    folder = cache_folder() / "prepared"
+    folder = folder or cache_folder() / "prepared"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=folder):

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from capsule.choices import BASELINE
 from capsule.judge.clauses import Verdict
-from capsule.report.findings import Findings
+from capsule.report.findings import Findings, Study
+from capsule.results.records import Outline
 from capsule.wording import (
     MOST_NAMED,
     interval,
@@ -25,6 +26,10 @@ _GISTS = {
     "H4s": "the same, at substitute numbers",
     "H4": "a difference that is stable over numbers of cells",
     "H5": "transfer to other cohorts",
+    "T1": "a high F1 from few labels",
+    "T2": "a gene that only the pooled list has",
+    "T3": "a gene in every cell type's list",
+    "T4": "a gain from the source",
 }
 
 
@@ -103,15 +108,19 @@ def _estimates(found: Findings) -> Iterator[str]:
         yield f"The registered analysis gives a pooled difference of {joined(gains)}{rest}."
 
 
-def _outcomes(found: Findings) -> Iterator[str]:
+def outcomes(found: Study[Outline]) -> Iterator[str]:
     for name, verdicts in found.by_hypothesis.items():
         yield outcome_sentence(f"{name} ({_GISTS[name]})" if name in _GISTS else name, verdicts)
+
+
+def _outcomes(found: Findings) -> Iterator[str]:
+    yield from outcomes(found)
     if found.plan.hypotheses.h1c and found.models:
         claimed = joined(found.claimed) or "no model"
         yield f"A gain is claimed only where H1 and H1c are both supported: for {claimed}."
 
 
-def warnings(found: Findings) -> list[str]:
+def warnings(found: Study[Outline]) -> list[str]:
     """Those on one cohort share a line."""
     starts = [f"{name}: " for name in found.results.facts.cohorts]
     lines: list[str] = []

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from capsule.report.abstract import outcome_sentence
-from capsule.report.findings import Findings
+from capsule.report.findings import Findings, Study
+from capsule.results.records import Outline
 from capsule.wording import joined, signed, some
 
 _NEEDS = {
@@ -25,20 +26,25 @@ class Item(NamedTuple):
 
 
 def planned_and_performed(found: Findings) -> list[Item]:
-    return [*_inputs(found), *_hypotheses(found), *_checks(found)]
+    return [*inputs_and_hypotheses(found), *_checks(found)]
 
 
-def _inputs(found: Findings) -> Iterator[Item]:
+def inputs_and_hypotheses(found: Study[Outline]) -> list[Item]:
+    return [*_inputs(found), *_hypotheses(found)]
+
+
+def _inputs(found: Study[Outline]) -> Iterator[Item]:
     plan, results = found.plan, found.results
-    compared = {plan.primary: results.primary, **results.transfer}
     for name in (plan.primary, *plan.external):
         cap = "every cell" if plan.cells == "all" else f"{some(plan.cells, 'cell')} a donor"
         aside = ", not counted in H5" * (name not in (plan.primary, *plan.deciding_h5))
-        planned = f"{plan.cohorts[name].role.capitalize()}{aside}; {cap}"
-        if one := compared.get(name):
+        roles = ("Source", "Target") if plan.transfer else ("Primary", "External")
+        planned = f"{roles[name != plan.primary]}{aside}; {cap}"
+        if cohort := results.facts.cohorts.get(name):
+            one, fewer = cohort.sizes(plan.cells), len(cohort.short_of(plan.cells))
             performed = f"{some(one.cases + one.controls, 'donor')}, {some(one.cells, 'cell')}"
-            short = f"; {some(len(one.short_donors), 'donor')} gave fewer" * bool(one.short_donors)
-            own = "; from other files than the plan's" * results.facts.cohorts[name].replaced
+            short = f"; {some(fewer, 'donor')} gave fewer" * bool(fewer)
+            own = "; from other files than the plan's" * cohort.replaced
             yield Item(f"Cohort {name}", planned, performed + short + own, not (short or own))
         else:
             yield Item(f"Cohort {name}", planned, "Not found", False)
@@ -52,7 +58,7 @@ def _inputs(found: Findings) -> Iterator[Item]:
         yield Item(f"Model {model.arm}", planned, performed, bool(ran))
 
 
-def _hypotheses(found: Findings) -> Iterator[Item]:
+def _hypotheses(found: Study[Outline]) -> Iterator[Item]:
     for name, verdicts in found.by_hypothesis.items():
         decided = all(verdict.decided for verdict in verdicts)
         own = found.results.facts.own_tests
@@ -85,8 +91,7 @@ def _checks(found: Findings) -> Iterator[Item]:
         yield Item("Other samples", some(len(plan.sampling_seeds), "seed"), "All")
 
 
-def limitations(found: Findings) -> Iterator[str]:
-    plan, results, primary = found.plan, found.results, found.results.primary
+def standing_limits(results: Outline) -> Iterator[str]:
     if results.simulated:
         yield "Simulated data show how the software behaves. They say nothing of a disease."
     if results.untrained:
@@ -95,6 +100,11 @@ def limitations(found: Findings) -> Iterator[str]:
         yield "The plan was never locked, so its choices may have followed the results."
     elif len(results.history) > 1:
         yield "The plan was amended after it was first locked; its history gives the reasons."
+
+
+def limitations(found: Findings) -> Iterator[str]:
+    plan, results, primary = found.plan, found.results, found.results.primary
+    yield from standing_limits(results)
     if primary.cases + primary.controls < _SMALL_COHORT:
         yield "With so few donors the intervals are wide, and one donor can move an AUC far."
     least = [
@@ -113,6 +123,8 @@ def limitations(found: Findings) -> Iterator[str]:
             "H2's interval resamples donors within the clusters as found. Another seed or "
             "resolution can split the subtype, which lowers the index far more."
         )
+    if results.fine_tuned:
+        yield "H3 trains each arm once, so its intervals leave out how far another seed moves it."
     if found.models and not results.transfer:
         yield "No external cohort was evaluated, so nothing shows that a result holds elsewhere."
     if primary.cells < _FEW_CELLS * sum(donor.available for donor in found.cohort.donors):

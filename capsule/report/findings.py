@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Self
+from typing import Generic, TypeVar
 
 from capsule.evidence.clusters import Clusters
 from capsule.evidence.facts import CohortFacts
@@ -12,38 +12,41 @@ from capsule.evidence.whole import PLAN_FILE
 from capsule.judge.clauses import Verdict, Verdicts
 from capsule.plans.loading import load_plan
 from capsule.plans.schema import Plan
-from capsule.results.records import Results
+from capsule.results.records import Outline, Results
+from capsule.results.transfer_records import TransferResults
+
+_Results = TypeVar("_Results", bound=Outline, covariant=True)
 
 
 @dataclass(frozen=True)
-class Findings:
+class Study(Generic[_Results]):
     plan: Plan
-    results: Results
+    results: _Results
     judged: Verdicts
     manifest: Manifest  # for hashes, versions and times only
-    clusters: Clusters | None  # for the UMAP only
-
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        plan = load_plan(folder / PLAN_FILE).plan
-        results = Results.read(folder)
-        clusters = Clusters.read(folder) if results.subtypes and results.subtypes.arms else None
-        return cls(plan, results, Verdicts.read(folder), Manifest.read(folder), clusters)
 
     @property
     def cohort(self) -> CohortFacts:
-        return self.results.facts.cohorts[self.results.primary.cohort]
+        return self.results.facts.cohorts[self.plan.primary]
 
     @property
     def models(self) -> list[str]:
         """Those that ran."""
-        return list(self.results.primary.gains)
+        return list(self.results.facts.models)
 
     @property
     def by_hypothesis(self) -> dict[str, list[Verdict]]:
         order = list(self.judged.questions)
         verdicts = sorted(self.judged.verdicts, key=lambda verdict: order.index(verdict.id))
         return {name: list(group) for name, group in groupby(verdicts, lambda verdict: verdict.id)}
+
+
+TransferFindings = Study[TransferResults]
+
+
+@dataclass(frozen=True)
+class Findings(Study[Results]):
+    clusters: Clusters | None  # for the UMAP only
 
     @property
     def on_the_gain(self) -> list[Verdict]:
@@ -55,3 +58,13 @@ class Findings:
         deciding = self.on_the_gain
         failed = {verdict.arm for verdict in deciding if verdict.outcome != "supported"}
         return [model for model in self.models if deciding and model not in failed]
+
+
+def read_findings(folder: Path) -> Findings | TransferFindings:
+    plan = load_plan(folder / PLAN_FILE).plan
+    stated = Verdicts.read(folder), Manifest.read(folder)
+    if plan.transfer:
+        return Study(plan, TransferResults.read(folder), *stated)
+    results = Results.read(folder)
+    clusters = Clusters.read(folder) if results.subtypes and results.subtypes.arms else None
+    return Findings(plan, results, *stated, clusters)

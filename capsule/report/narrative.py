@@ -4,16 +4,23 @@ from collections.abc import Iterator
 
 from capsule.choices import BASELINE
 from capsule.report.abstract import outcome_sentence
-from capsule.report.findings import Findings
+from capsule.report.findings import Findings, Study
+from capsule.results.records import Outline
 from capsule.wording import MOST_NAMED, interval, joined, number, p_equals, signed, some
 
 
 def narrative(found: Findings) -> dict[str, str]:
-    seen = {"H1": _discrimination, "H2": _subtypes, "H4": _levels, "H5": _transfer}
-    return {name: " ".join([*tell(found), *_rulings(found, name)]) for name, tell in seen.items()}
+    seen = {
+        "H1": _discrimination,
+        "H2": _subtypes,
+        "H3": _fine_tuning,
+        "H4": _levels,
+        "H5": _transfer,
+    }
+    return {name: " ".join([*tell(found), *rulings(found, name)]) for name, tell in seen.items()}
 
 
-def _rulings(found: Findings, name: str) -> Iterator[str]:
+def rulings(found: Study[Outline], name: str) -> Iterator[str]:
     if name not in found.by_hypothesis:
         yield f"The plan does not test {name}."
     for id_, verdicts in found.by_hypothesis.items():
@@ -65,6 +72,17 @@ def _subtypes(found: Findings) -> Iterator[str]:
         f"“{' or '.join(rule.subtype)}”. The cluster with the most {rule.marker} (Figure 4d) "
         f"agreed with that label by an adjusted Rand index of {joined(indices)}."
     )
+
+
+def _fine_tuning(found: Findings) -> Iterator[str]:
+    rule = found.plan.hypotheses.h3
+    for model in (one for one in _named(found) if one in found.results.fine_tuned):
+        aucs = [
+            f"{number(one.tuned.auc)} in {name} ({number(one.from_random_weights.auc)} from random "
+            "weights)"
+            for name, one in found.results.fine_tuned[model].items()
+        ]
+        yield f"Fine-tuned on {rule and rule.source}, {model} reached {joined(aucs)}."
 
 
 def _levels(found: Findings) -> Iterator[str]:

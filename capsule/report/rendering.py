@@ -12,25 +12,31 @@ from typing import Any
 import matplotlib
 import matplotlib.style
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from matplotlib.figure import Figure
 
 from capsule import wording
 from capsule.errors import InputError
 from capsule.files import sha256_of, written_whole
 from capsule.locations import shipped
-from capsule.report import abstract, accounting
+from capsule.report import abstract, accounting, transfer_words
 from capsule.report.figures import (
+    by_stratum,
     controls,
     design,
     discrimination,
     embeddings,
+    genes,
+    leakage,
+    learning_curves,
     robustness,
     transfer,
 )
 from capsule.report.figures.style import SETTINGS
-from capsule.report.findings import Findings
+from capsule.report.findings import Findings, TransferFindings, read_findings
 from capsule.report.narrative import narrative
 
 _FIGURES = (design, embeddings, discrimination, transfer, robustness, controls)
+_TRANSFER_FIGURES = (learning_curves, by_stratum, leakage, genes)
 # matplotlib brings this text face, so the PDF looks the same on every machine.
 _FACES = {
     "STIXGeneral": "",
@@ -55,7 +61,7 @@ def pdf_engine() -> Any:
 
 def write_report(folder: Path) -> None:
     """No file is touched until all are rendered."""
-    found = Findings.read(folder)
+    found = read_findings(folder)
     files = dict(_figure_files(found))
     drawings = {name: files.pop(name) for name in list(files) if name.endswith(".svg")}
     figures = [
@@ -100,6 +106,7 @@ def _template() -> Any:
         p=wording.p_value,
         some=wording.some,
         percent=wording.percent,
+        exact_percent=wording.exact_percent,
         joined=wording.joined,
         item=getitem,
         grouped="{:,.10g}".format,
@@ -107,13 +114,21 @@ def _template() -> Any:
     return templates.get_template("report.html")
 
 
-def _context(found: Findings) -> dict[str, object]:
+def _context(found: Findings | TransferFindings) -> dict[str, object]:
+    own = _of_comparison(found) if isinstance(found, Findings) else transfer_words.context(found)
     return {
+        "clusters": None,
         **vars(found),
         "found": found,
+        "warnings": abstract.warnings(found),
+        **own,
+    }
+
+
+def _of_comparison(found: Findings) -> dict[str, object]:
+    return {
         "title": abstract.title(found),
         "abstract": abstract.abstract(found),
-        "warnings": abstract.warnings(found),
         "narrative": narrative(found),
         "account": accounting.planned_and_performed(found),
         "limitations": list(accounting.limitations(found)),
@@ -125,15 +140,21 @@ def _context(found: Findings) -> dict[str, object]:
     }
 
 
-def _figure_files(found: Findings) -> Iterator[tuple[str, bytes]]:
+def _figures(found: Findings | TransferFindings) -> Iterator[Figure]:
+    if isinstance(found, Findings):
+        yield from (module.draw(found) for module in _FIGURES)
+    elif found.results.analyses:
+        yield from (module.draw(found) for module in _TRANSFER_FIGURES)
+
+
+def _figure_files(found: Findings | TransferFindings) -> Iterator[tuple[str, bytes]]:
     formats: dict[str, dict[str, Any]] = {
         "png": {"dpi": 300, "pil_kwargs": {"compress_level": 3}},
         "pdf": {"metadata": {"CreationDate": None}},
         "svg": {"metadata": {"Date": None}},
     }
     with matplotlib.style.context(["default", SETTINGS]):
-        for number, module in enumerate(_FIGURES, 1):
-            figure = module.draw(found)
+        for number, figure in enumerate(_figures(found), 1):
             for kind, options in formats.items():
                 figure.savefig(content := io.BytesIO(), format=kind, **options)
                 figure.set_layout_engine("none")  # laid out once, for all three formats

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from capsule.errors import listed
 from capsule.evidence.facts import CohortFacts, SheetFacts
+from capsule.plans.fields import Cap
 from capsule.plans.schema import Plan
 from capsule.results.controls import control_cautions
-from capsule.results.records import Comparison, Results
+from capsule.results.records import Outline, Results
 from capsule.results.subtypes import subtype_cautions
-from capsule.wording import signed, some
+from capsule.wording import named_or_counted, signed, some
 
 _SMALL_CLASS = 10
 _LOW_COVERAGE = 0.4
@@ -16,6 +17,17 @@ _EXPRESSED_GENES = 26_000  # most of a larger vocabulary is in no atlas
 
 
 def cautions(plan: Plan, results: Results) -> list[str]:
+    return [
+        *standing_cautions(results),
+        *control_cautions(results.controls, results.primary),
+        *_about_fragility(plan, results),
+        *subtype_cautions(results.subtypes),
+        *input_cautions(plan, results),
+        *_about_method(plan, results),
+    ]
+
+
+def standing_cautions(results: Outline) -> list[str]:
     facts, found = results.facts, []
     if simulated := [name for name, cohort in facts.cohorts.items() if cohort.simulated]:
         found.append(f"Simulated data ({', '.join(simulated)}): no result here concerns a disease.")
@@ -29,26 +41,33 @@ def cautions(plan: Plan, results: Results) -> list[str]:
             f"Supplied embeddings ({', '.join(supplied)}): capsule cannot tell what they were "
             "fitted on. If that included these donors or their labels, the AUC may be too high."
         )
+    found += [
+        f"{name} was fine-tuned before this run: {model.tuned}. Its donors' ids were checked."
+        for name, model in facts.models.items()
+        if model.tuned
+    ]
     if results.exploratory:
         found.append("Exploratory: the plan was not locked before this run.")
     if (own := facts.own_tests) and not own.ran:
         found.append("The plan's own verdict tests were not run. --verdicts FOLDER runs them.")
     elif own and not own.locked and not results.exploratory:
         found.append("Exploratory: the author's own verdict tests were not locked with the plan.")
-    found += control_cautions(results.controls, results.primary)
-    found += _about_fragility(plan, results)
-    found += subtype_cautions(results.subtypes)
-    found += [f"{arm} was not run. {why}" for arm, why in facts.absent_models.items()]
+    return found
+
+
+def input_cautions(plan: Plan, results: Outline) -> list[str]:
+    facts = results.facts
+    found = [f"{arm} was not run. {why}" for arm, why in facts.absent_models.items()]
     found += facts.absent_cohorts.values()
-    for comparison in (results.primary, *results.transfer.values()):
-        found += _about_cohort(facts.cohorts[comparison.cohort], comparison)
+    for cohort in facts.cohorts.values():
+        found += _about_cohort(cohort, plan.cells)
     found += [
         f"{cohort}: {model.arm} sees only {known:,} genes; it has {model.vocabulary:,} tokens."
         for model in facts.models.values()
         for cohort, known in model.known_genes.items()
         if known < _LOW_COVERAGE * min(model.vocabulary or 0, _EXPRESSED_GENES)
     ]
-    return [*found, *_about_method(plan, results)]
+    return found
 
 
 def _about_fragility(plan: Plan, results: Results) -> Iterator[str]:
@@ -83,6 +102,11 @@ def _about_method(plan: Plan, results: Results) -> Iterator[str]:
             "The intervals were calibrated with standardised features and equal class weights. "
             "Without both, pooled AUCs can also lie far below the truth."
         )
+    if same := [arm for arm in results.fine_tuned if results.facts.models[arm].untrained]:
+        yield (
+            f"H3: {named_or_counted(same, 'model')} began from random weights, so can gain nothing "
+            "over them."
+        )
     if plan.hypotheses.h1c:
         yield (
             "H1 uses the registered analysis, whose pooled AUC is biased and whose DeLong test "
@@ -90,13 +114,12 @@ def _about_method(plan: Plan, results: Results) -> Iterator[str]:
         )
 
 
-def _about_cohort(cohort: CohortFacts, comparison: Comparison) -> Iterator[str]:
-    if (fewest := min(comparison.cases, comparison.controls)) < _SMALL_CLASS:
+def _about_cohort(cohort: CohortFacts, cap: Cap) -> Iterator[str]:
+    sizes = cohort.sizes(cap)
+    if (fewest := min(sizes.cases, sizes.controls)) < _SMALL_CLASS:
         yield f"{cohort.name}: the smaller class has only {some(fewest, 'donor')}."
-    if short := comparison.short_donors:
-        yield (
-            f"{cohort.name}: {some(len(short), 'donor')} gave fewer than {comparison.cap} cells."
-        )
+    if short := cohort.short_of(cap):
+        yield (f"{cohort.name}: {some(len(short), 'donor')} gave fewer than {cap} cells.")
     if cohort.exclusions:
         cells = sum(exclusion.cells for exclusion in cohort.exclusions)
         kept = {"", *(donor.donor for donor in cohort.donors)}

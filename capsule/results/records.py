@@ -173,19 +173,45 @@ class Beside(Record):
     quoted_ci95: Interval | None
 
 
-class Results(RunFile):
-    FILE: ClassVar[str] = "results.json"
+class FineTuned(Record):
+    """One model on one of H3's cohorts, by its donors' mean scores."""
 
+    cases: int
+    controls: int
+    cells: int
+    tuned: ArmResult
+    from_random_weights: ArmResult
+    gain: Gain
+
+
+class Outline(RunFile):
+    """What every kind of study states."""
+
+    FILE: ClassVar[str] = "results.json"
     simulated: bool
     untrained: bool
     exploratory: bool
     warnings: list[str]
+    facts: Facts
+    plan: dict[str, JsonValue]  # with its defaults filled in
+    history: list[Entry]
+
+    @property
+    def marks(self) -> list[str]:
+        """What every page and figure must say of the data and the weights."""
+        mixed = not all(model.untrained for model in self.facts.models.values())
+        weights = "Includes an untrained control" if mixed else "Untrained weights"
+        return ["Simulated data"] * self.simulated + [weights] * self.untrained
+
+
+class Results(Outline):
     primary: Comparison
     registered: Comparison | None
     levels: list[Level]
     transfer: dict[str, Comparison]
     head_to_head: list[HeadToHead] = []
     subtypes: Annotated[Subtypes | None, IF_ANY] = None
+    fine_tuned: Annotated[dict[str, dict[str, FineTuned]], IF_ANY] = {}  # by model and cohort
     curves: dict[str, Curves]
     permutation: NullResult | None
     controls: dict[str, ControlResult]
@@ -196,17 +222,7 @@ class Results(RunFile):
     power: dict[str, Outlook | None]  # by model; None where the gain has no variance
     quoted: list[Elsewhere]  # other studies' gains; none is ours
     beside_published: list[Beside]
-    facts: Facts
-    plan: dict[str, JsonValue]  # with its defaults filled in
-    history: list[Entry]
 
     @property
     def checks_covariates(self) -> bool:
         return any(one.kind in ("covariates", "adjusted") for one in self.controls.values())
-
-    @property
-    def marks(self) -> list[str]:
-        """What every page and figure must say of the data and the weights."""
-        mixed = not all(model.untrained for model in self.facts.models.values())
-        weights = "Includes an untrained control" if mixed else "Untrained weights"
-        return ["Simulated data"] * self.simulated + [weights] * self.untrained

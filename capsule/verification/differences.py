@@ -11,7 +11,7 @@ from capsule.evidence.record import reading
 from capsule.evidence.tables import Row
 
 TOLERANCE = 1e-9  # absolute; other processors and library versions round differently
-_KEYS = ("analysis", "arm", "fold", "donor")
+_KEYS = ("analysis", "arm", "fold", "donor", "stratum", "gene")
 _MOST_A_FILE = 8
 _LONGEST_VALUE = 200
 
@@ -63,7 +63,7 @@ def table_differences(path: Path, rows: Iterable[Row]) -> Iterator[str]:
     """Stops at a row that is missing or added, since every later one would differ too."""
     rows = iter(rows)
     header = next(rows)
-    donor = header.index("donor")
+    key = header.index("donor" if "donor" in header else "gene")
     with reading(path), path.open(encoding="utf-8", newline="") as stream:
         stated = csv.reader(stream)
         if tuple(next(stated, ())) != header:
@@ -72,7 +72,7 @@ def table_differences(path: Path, rows: Iterable[Row]) -> Iterator[str]:
         for line, (theirs, ours) in enumerate(zip_longest(stated, rows, fillvalue=()), 2):
             if tuple(theirs) == ours:
                 continue
-            if len(theirs) != len(ours) or theirs[donor] != ours[donor]:
+            if len(theirs) != len(ours) or theirs[key] != ours[key]:
                 found, expected = (_shown(",".join(row)) for row in (theirs, ours))
                 yield f"line {line} is {found}; the evidence gives {expected}"
                 return

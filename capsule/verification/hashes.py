@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from capsule.errors import DamagedError, InputError, MismatchError
-from capsule.evidence.manifest import FORMAT, Manifest, list_files
-from capsule.files import sha256_of
+from capsule.evidence.manifest import FORMAT, Manifest
+from capsule.files import list_files, sha256_of
 from capsule.results.records import Results
 
 _OURS = re.compile(
-    r"plan\.(yaml|lock)|(predictions|splits)\.csv|(results|manifest)\.json|verdicts\.(json|xml)"
+    r"plan\.(yaml|lock)|(predictions|splits|genes(-shared|-vanishing)?)\.csv|(results|manifest)\.json|verdicts\.(json|xml)"
     r"|report\.(pdf|html)|figures(/figure\d\.(pdf|png))?"
-    r"|evidence(/(facts\.json|(null|clusters|scores-\d+|features-\d+-\d+)\.npz))?"
+    r"|evidence(/(facts\.json|(null|clusters|(scores|cells|attention)-\d+|features-\d+-\d+)\.npz))?"
 )
 
 

@@ -57,7 +57,8 @@ def refit(folder: Path, evidence: Evidence) -> tuple[list[str], list[str]]:
             if evidence.null and name == evidence.plan.permutation.analysis:
                 draws = _null_differences(evidence.plan, evidence.null, analysis, features)
                 mismatches += first_few(NULL_FILE, draws)
-    return mismatches, skipped + ["H2's clusters"] * bool(evidence.clusters)
+    skipped += ["H2's clusters"] * bool(evidence.clusters)
+    return mismatches, skipped + ["the scores of single cells"] * bool(evidence.cell_scores)
 
 
 def _features(folder: Path, number: int, analysis: Scores, facts: Facts) -> dict[str, FoldFeatures]:

@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 
 from capsule.errors import DamagedError, InputError, MismatchError, listed
 from capsule.evidence.manifest import RESULTS_SINCE, Manifest
-from capsule.evidence.tables import tables_of
 from capsule.evidence.whole import LOCK_FILE, PLAN_FILE, Evidence
 from capsule.judge.clauses import Verdict, Verdicts
 from capsule.judge.junit import JUNIT_FILE, as_junit
@@ -16,7 +15,7 @@ from capsule.judge.running import as_expected, judge
 from capsule.plans.locking import content_sha256, hash_tests
 from capsule.published.quoted import PUBLISHED, is_published, read_quoted
 from capsule.results.records import Results
-from capsule.results.summarise import summarise
+from capsule.results.summarise import AnyResults, result_tables, summarise
 from capsule.verification import refitting
 from capsule.verification.differences import differences, first_few, read_json, table_differences
 from capsule.verification.hashes import altered_files, open_manifest
@@ -85,7 +84,7 @@ def verify_folder(
         f"Verified: {some(len(manifest.files), 'file')} match the manifest, and the evidence gives "
         f"every stated result and {'the verdicts above' if unchecked else 'verdict'}."
         + " The stored features give the scores."
-        * refit
+        * (refit and bool(evidence.analyses))
     )
     complete = not (tests := evidence.facts.own_tests) or (tests.ran and own is not None)
     expected = complete and as_expected(evidence.plan, judged.verdicts)
@@ -113,7 +112,7 @@ def _plan_mismatches(evidence: Evidence, manifest: Manifest) -> Iterator[str]:
         yield f"{LOCK_FILE}: its verdict tests are not those that the run used"
 
 
-def _derive(folder: Path, evidence: Evidence, form: int, mismatches: list[str]) -> Results:
+def _derive(folder: Path, evidence: Evidence, form: int, mismatches: list[str]) -> AnyResults:
     stated = read_json(folder / Results.FILE)
     try:
         results = summarise(evidence)
@@ -125,7 +124,7 @@ def _derive(folder: Path, evidence: Evidence, form: int, mismatches: list[str]) 
         raise MismatchError(folder, mismatches) from error
     if isinstance(stated, dict):
         mismatches += _changed_plan(stated.pop("plan", None), evidence)
-    for name, rows in tables_of(evidence.analyses).items():
+    for name, rows in (evidence.tables | result_tables(results)).items():
         mismatches += first_few(name, table_differences(folder / name, rows))
     later = (key for key, since in RESULTS_SINCE.items() if form < since)
     derived = results.model_dump(mode="json", exclude={"plan", *later})
@@ -144,7 +143,7 @@ def _changed_plan(then: object, evidence: Evidence) -> list[str]:
 
 
 def _judge_again(
-    folder: Path, evidence: Evidence, results: Results, own: Path | None, mismatches: list[str]
+    folder: Path, evidence: Evidence, results: AnyResults, own: Path | None, mismatches: list[str]
 ) -> tuple[Verdicts, list[str]]:
     with TemporaryDirectory() as scratch:
         results.write(Path(scratch))

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from scipy.sparse import csr_array
-from transformers import BertConfig, BertForMaskedLM
+from transformers import BertConfig, BertForMaskedLM, BertModel
 
 from capsule.models.geneformer.config import as_bert_config
 
@@ -49,13 +49,36 @@ def embed_padded(model, cells, batch_size, layer=-1, pooling="cls"):
     return vectors
 
 
-def gather(encoded):
-    """Our encoder's batches, back in input order."""
-    groups, vectors = zip(*encoded, strict=True)
-    return np.concatenate(vectors)[np.argsort(np.concatenate(groups))]
-
-
 def worst_centred_cosine(first, second):
     first, second = first - first.mean(0), second - second.mean(0)
     norms = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
     return float(((first * second).sum(1) / norms).min())
+
+
+class Classifier(torch.nn.Module):
+    """The transfer study's network: Transformers' BERT, and two layers on its `<cls>`."""
+
+    def __init__(self, checkpoint, head, dropout=0.0, attention="sdpa"):
+        super().__init__()
+        config = BertConfig(
+            **as_bert_config(checkpoint.architecture),
+            hidden_dropout_prob=dropout,
+            attention_probs_dropout_prob=dropout,
+            attn_implementation=attention,
+        )
+        nn, width = torch.nn, config.hidden_size
+        self.bert = BertModel(config, add_pooling_layer=False)
+        self.classifier = nn.Sequential(
+            nn.Linear(width, width), nn.GELU(), nn.Dropout(dropout), nn.Linear(width, 2)
+        )
+        self.load_state_dict(checkpoint.tensors() | head)
+
+    def forward(self, cells, padded_to=0):
+        rows = [torch.from_numpy(cell).long() for cell in cells]
+        ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True).to(self.bert.device)
+        ids = torch.nn.functional.pad(ids, (0, max(0, padded_to - ids.shape[1])))
+        return self.classifier(self.bert(ids, attention_mask=ids != 0).last_hidden_state[:, 0])
+
+    def loss(self, cells, labels, padded_to=0):
+        wanted = torch.from_numpy(labels).long().to(self.bert.device)
+        return torch.nn.functional.cross_entropy(self(cells, padded_to), wanted)

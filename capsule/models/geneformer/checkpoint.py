@@ -1,6 +1,7 @@
 """A Geneformer checkpoint: `config.json`, `model.safetensors`, and the dictionaries beside them."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -9,11 +10,16 @@ from torch import Tensor
 
 from capsule.genes import Genes, simulated_gene_ids
 from capsule.models.architecture import Architecture
-from capsule.models.geneformer.config import read_architecture
-from capsule.models.geneformer.dictionaries import Vocabulary, find_vocabulary
+from capsule.models.geneformer.config import as_bert_config, read_architecture
+from capsule.models.geneformer.dictionaries import (
+    Vocabulary,
+    find_vocabulary,
+    published_paths,
+    write_dictionary,
+)
 from capsule.models.geneformer.tensors import from_bert, read_tensors, untrained_tensors
 from capsule.models.geneformer.tokeniser import RankTokeniser
-from capsule.models.weights import Weights, untrained_id, weights_file_id
+from capsule.models.weights import WEIGHTS_FILE, Weights, untrained_id, weights_file_id
 
 _TOY_SIZES = Architecture(3, 4, 96, 192, 384, 4004)
 
@@ -39,8 +45,13 @@ class Geneformer:
     def dictionaries(self) -> dict[str, object]:
         return vars(self.vocabulary)
 
-    def weights(self) -> Weights:
-        return from_bert(self.tensors(), self.architecture)
+    def weights_of(self, tensors: Mapping[str, Tensor]) -> Weights:
+        return from_bert(tensors, self.architecture)
+
+    def describe_in(self, folder: Path) -> None:
+        (folder / "config.json").write_text(json.dumps(as_bert_config(self.architecture)))
+        for path, content in zip(published_paths("V2"), self.dictionaries.values(), strict=True):
+            write_dictionary(folder / path, content)
 
     def tokeniser(self, genes: Genes) -> RankTokeniser:
         return RankTokeniser(self.vocabulary, self.architecture.positions, genes.names)
@@ -51,7 +62,7 @@ def open_folder(folder: Path, *, trained: bool, seed: int) -> Geneformer:
     vocabulary = find_vocabulary(folder, sizes.vocabulary)
     if not trained:
         return untrained(sizes, vocabulary, seed)
-    weights_id = weights_file_id(path := folder / "model.safetensors", "ctheodoris/Geneformer")
+    weights_id = weights_file_id(path := folder / WEIGHTS_FILE, "ctheodoris/Geneformer")
     tensors = read_tensors(path, sizes)
     return Geneformer(sizes, vocabulary, lambda: tensors, weights_id)
 

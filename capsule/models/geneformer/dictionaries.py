@@ -74,6 +74,11 @@ def read_dictionary(path: Path, value_type: type) -> dict[str, Any]:
     return content
 
 
+def write_dictionary(path: Path, content: object) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(pickle.dumps(content, protocol=4))
+
+
 def find_vocabulary(folder: Path, size: int) -> Vocabulary:
     """Read the dictionaries of `size` tokens that are published beside a checkpoint folder."""
     generations: tuple[Generation, ...] = ("V2", "V1")

@@ -5,13 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
 
-from capsule.errors import InputError
 from capsule.models.architecture import Architecture
-from capsule.models.weights import Affine, LayerWeights, Shapes, Weights, checked
+from capsule.models.weights import Affine, LayerWeights, Shapes, Weights, checked, read_safetensors
 
 # Heads and buffers that published checkpoints carry and embedding never uses.
 _UNUSED = ("cls.", "bert.pooler.", "bert.embeddings.position_ids")
@@ -40,13 +37,7 @@ def bert_shapes(sizes: Architecture) -> Shapes:
 
 
 def read_tensors(path: Path, sizes: Architecture) -> dict[str, Tensor]:
-    try:
-        found = load_file(path)
-    except SafetensorError as error:
-        raise InputError(
-            f"{path} is not a whole safetensors file ({error}). Download it again."
-        ) from error
-    return checked(found, bert_shapes(sizes), _UNUSED, path, "config.json")
+    return checked(read_safetensors(path), bert_shapes(sizes), _UNUSED, path, "config.json")
 
 
 def untrained_tensors(sizes: Architecture, seed: int) -> dict[str, Tensor]:

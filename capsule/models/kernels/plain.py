@@ -14,6 +14,11 @@ Linear = Callable[[Tensor], Tensor]
 Residual = Callable[[Tensor, Tensor], Tensor]
 
 
+def shares_of(probe: Tensor, cell: Tensor) -> Tensor:
+    """(heads, length): how one query spreads its attention over a cell's rows."""
+    return (cell @ probe.T).T.softmax(-1)
+
+
 class PlainKernels:
     token_budget = 2048  # of a batch
 
@@ -24,6 +29,10 @@ class PlainKernels:
 
     def place(self, affine: Affine, dtype: torch.dtype) -> Affine:
         return Affine(*(tensor.to(self.device, dtype) for tensor in affine))
+
+    def drop(self, values: Tensor) -> Tensor:
+        """Where training applies dropout."""
+        return values
 
     def linear(
         self, affine: Affine, dtype: torch.dtype, activation: Activation | None = None
@@ -57,9 +66,5 @@ class PlainKernels:
 
         `probes` and the result are (cells, heads, width); `rows` is (tokens, width).
         """
-        return torch.stack(
-            [
-                (rows[span] @ probe.T).T.softmax(-1) @ rows[span]
-                for probe, span in zip(probes, batch.spans, strict=True)
-            ]
-        )
+        cells = zip(probes, batch.split(rows), strict=True)
+        return torch.stack([self.drop(shares_of(probe, cell)) @ cell for probe, cell in cells])

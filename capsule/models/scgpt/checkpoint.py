@@ -1,6 +1,6 @@
-"""An scGPT checkpoint: a folder with `args.json`, `vocab.json` and `best_model.pt`."""
+"""An scGPT checkpoint: a folder with `args.json`, `vocab.json` and its weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -15,10 +15,11 @@ from capsule.models.scgpt.settings import (
     find_symbols,
     read_settings,
     scgpt_architecture,
+    write_settings,
 )
 from capsule.models.scgpt.tensors import read_tensors, untrained_tensors, weights_of
 from capsule.models.scgpt.tokeniser import BinningTokeniser, tokens_of
-from capsule.models.weights import Weights, untrained_id, weights_file_id
+from capsule.models.weights import WEIGHTS_FILE, Weights, untrained_id, weights_file_id
 
 _TOY_GENES = 4_000
 
@@ -43,8 +44,11 @@ class ScGpt:
     def dictionaries(self) -> dict[str, object]:
         return {"tokens": self.settings.tokens, "bins": self.settings.bins, "ids": self.symbol_of}
 
-    def weights(self) -> Weights:
-        return weights_of(self.tensors(), self.architecture, self.settings.bins)
+    def weights_of(self, tensors: Mapping[str, Tensor]) -> Weights:
+        return weights_of(tensors, self.architecture, self.settings.bins)
+
+    def describe_in(self, folder: Path) -> None:
+        write_settings(folder, self.settings, self.symbol_of)
 
     def tokeniser(self, genes: Genes) -> BinningTokeniser:
         tokens, context = self.settings.tokens, self.architecture.positions
@@ -57,7 +61,8 @@ def open_folder(folder: Path, *, trained: bool, seed: int) -> ScGpt:
     symbols = find_symbols(folder, settings.tokens)
     if not trained:
         return untrained(settings, seed, symbols)
-    weights_id = weights_file_id(path := folder / "best_model.pt", "wanglab/scGPT-human")
+    path = folder / (WEIGHTS_FILE if (folder / WEIGHTS_FILE).is_file() else "best_model.pt")
+    weights_id = weights_file_id(path, "wanglab/scGPT-human")
     tensors = read_tensors(path, settings.architecture)
     return ScGpt(settings, lambda: tensors, weights_id, seed, symbols)
 

@@ -8,7 +8,7 @@ from typing import Any
 from capsule.errors import InputError, UnavailableError
 from capsule.files import refuse_lfs_pointer
 from capsule.models.architecture import Architecture
-from capsule.models.geneformer.dictionaries import read_dictionary
+from capsule.models.geneformer.dictionaries import read_dictionary, write_dictionary
 
 GENE_NAMES = "geneformer/gene_name_id_dict_gc104M.pkl"  # scGPT publishes no ids of its own
 SPECIAL = ("<pad>", "<cls>", "<eoc>")
@@ -68,6 +68,13 @@ def read_settings(folder: Path) -> Settings:
         tokens.setdefault(name, len(tokens))
     sizes = {size: args[key] for size, key in _SIZES.items()}
     return Settings(scgpt_architecture(**sizes, vocabulary=len(tokens)), args["n_bins"], tokens)
+
+
+def write_settings(folder: Path, settings: Settings, symbol_of: dict[str, str]) -> None:
+    args = {key: getattr(settings.architecture, size) for size, key in _SIZES.items()}
+    (folder / "args.json").write_text(json.dumps(args | {"n_bins": settings.bins}))
+    (folder / "vocab.json").write_text(json.dumps(settings.tokens))
+    write_dictionary(folder / GENE_NAMES, {name: gene for gene, name in symbol_of.items()})
 
 
 def scgpt_architecture(**sizes: int) -> Architecture:

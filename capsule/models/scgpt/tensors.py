@@ -12,7 +12,15 @@ from torch.nn import functional
 from capsule.errors import InputError
 from capsule.models.architecture import Architecture
 from capsule.models.scgpt.tokeniser import CLS_VALUE
-from capsule.models.weights import Affine, LayerWeights, Shapes, Weights, checked
+from capsule.models.weights import (
+    WEIGHTS_FILE,
+    Affine,
+    LayerWeights,
+    Shapes,
+    Weights,
+    checked,
+    read_safetensors,
+)
 
 # Heads that published checkpoints carry and embedding never uses.
 _UNUSED = ("decoder.", "mvc_decoder.", "cls_decoder.", "flag_encoder.")
@@ -40,6 +48,13 @@ def shapes_of(sizes: Architecture) -> Shapes:
 
 
 def read_tensors(path: Path, sizes: Architecture) -> dict[str, Tensor]:
+    stored = read_safetensors(path) if path.name == WEIGHTS_FILE else _read_pickled(path)
+    # Without flash-attn, the same attention is saved under torch's own names.
+    found = {name.replace("in_proj_", "Wqkv."): t for name, t in stored.items()}
+    return checked(found, shapes_of(sizes), _UNUSED, path, "args.json and vocab.json")
+
+
+def _read_pickled(path: Path) -> dict[str, Tensor]:
     """Through torch's restricted unpickler, which builds tensors and plain containers alone."""
     try:
         stored = torch.load(path, map_location="cpu", weights_only=True)
@@ -53,9 +68,7 @@ def read_tensors(path: Path, sizes: Architecture) -> dict[str, Tensor]:
         and all(isinstance(name, str) and isinstance(t, Tensor) for name, t in stored.items())
     ):
         raise InputError(f"{path} is not a state dict. Save the model's state_dict() alone.")
-    # Without flash-attn, the same attention is saved under torch's own names.
-    found = {name.replace("in_proj_", "Wqkv."): t for name, t in stored.items()}
-    return checked(found, shapes_of(sizes), _UNUSED, path, "args.json and vocab.json")
+    return stored
 
 
 def untrained_tensors(sizes: Architecture, seed: int) -> dict[str, Tensor]:
@@ -81,7 +94,9 @@ def weights_of(tensors: Mapping[str, Tensor], sizes: Architecture, bins: int) ->
     def normalised(rows: Tensor, name: str) -> Tensor:
         return functional.layer_norm(rows, (sizes.width,), *module(name), sizes.norm_eps)
 
-    values = torch.arange(CLS_VALUE, bins, dtype=torch.float32)[:, None]
+    values = torch.arange(CLS_VALUE, bins, dtype=torch.float32, device=tensors[_TABLE].device)[
+        :, None
+    ]
     hidden = functional.linear(values, *module("value_encoder.linear1")).relu()
     encoded = functional.linear(hidden, *module("value_encoder.linear2"))
     return Weights(

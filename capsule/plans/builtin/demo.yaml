@@ -39,5 +39,6 @@ hypotheses:
   H1: {min_auc: 0.75, min_gain: 0.05, alpha: 0.05}
   # Three in ten cells of the first type are a subtype, which the first gene marks.
   H2: {keep: {cell_type: type 1}, marker: ENSG90000000000, column: subtype, subtype: planted}
+  H3: {source: simulated-discovery, cells: 10, training: {rate: 1e-3, batch: 16}}  # a rate for toys
   H4: {levels: [20, 40, 80], max_span: 0.05}
   H5: {min_auc: 0.65, min_lower_bound: 0.5}

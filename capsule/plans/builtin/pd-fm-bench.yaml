@@ -15,7 +15,7 @@ hypotheses:
     subtype: SOX6_AGTR1
     resolution: 0.6
     min_ari: 0.4
-  H3: {source: kamath, min_auc: 0.7, min_gain: 0.1, expect: not run}
+  H3: {source: kamath, training: {epochs: 1, rate: 5e-5, batch: 32}, min_auc: 0.7, min_gain: 0.1}
   H4: {levels: [5000, 25000, 50000], max_span: 0.05, expect: not run}
   H4s: {levels: [25, 50, 100], max_span: 0.05}
   H5: {cohorts: [wang, adams], min_auc: 0.65, min_lower_bound: 0.5}
@@ -35,7 +35,7 @@ deviations:
     dopaminergic nuclei, and its SOX6_AGTR1 label as the subtype.
   - >-
     Kamath's transfer is shown beside H5, without its Lewy body dementia donors; its libraries were partly sorted.
-  - H3's fine-tuning was registered, and this plan does not run it.
+  - H3 was registered for Geneformer, and is judged for scGPT too. It leaves out Kamath's Lewy body dementia donors.
   - >-
     As in the published study, 100 nuclei a donor replace the registered 5,000 to 50,000. H4s tests
     25 to 100, and does not stand in for H4.

@@ -1,7 +1,7 @@
 """What the figures share: sizes, one colour an arm, and the forest plot."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from capsule.plans.schema import Plan
-from capsule.results.records import Comparison, Results
+from capsule.results.records import Comparison, Outline, Results
 from capsule.stats.delong import Interval
 
 SETTINGS: dict[Any, Any] = {
@@ -61,7 +61,10 @@ def look(results: Results, arm: str) -> dict[str, Any]:
     if arm not in results.primary.arms:
         owner = results.controls[arm].of
         return {"color": look(results, owner)["color"] if owner else "#000000", "marker": "|"}
-    index = list(results.primary.arms).index(arm)
+    return numbered_look(list(results.primary.arms).index(arm))
+
+
+def numbered_look(index: int) -> dict[str, Any]:
     return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
 
 
@@ -77,14 +80,18 @@ def rows_inches(arms: Sequence[str], width: int = _LABEL_CHARACTERS) -> float:
 
 
 def new_figure(results: Results, inches: float, *, legend: bool) -> Figure:
+    looks = {arm: look(results, arm) for arm in results.primary.arms if legend}
+    return marked_figure(results, inches, looks)
+
+
+def marked_figure(results: Outline, inches: float, legend: Mapping[str, dict[str, Any]]) -> Figure:
     """Marked as simulated or untrained in the image itself, which may travel alone."""
-    arms = list(results.primary.arms)
-    names = [wrapped(arm, _LEGEND_CHARACTERS) for arm in arms]
-    columns = 4 if max(map(len, names)) < 25 else 2
-    legend_lines = -(-len(arms) // columns) + sum(name.count("\n") for name in names)
-    figure = Figure((_WIDTH_INCHES, inches + legend * 0.15 * legend_lines), layout="constrained")
+    names = [wrapped(name, _LEGEND_CHARACTERS) for name in legend]
+    columns = 4 if max(map(len, names), default=0) < 25 else 2
+    legend_lines = -(-len(names) // columns) + sum(name.count("\n") for name in names)
+    figure = Figure((_WIDTH_INCHES, inches + 0.15 * legend_lines), layout="constrained")
     if legend:
-        keys = [Line2D([], [], **look(results, arm)) for arm in arms]
+        keys = [Line2D([], [], **key) for key in legend.values()]
         figure.legend(keys, names, loc="outside lower center", ncols=columns)
     if marks := results.marks:
         figure.suptitle(" · ".join(marks), x=0.995, ha="right", fontsize=6.5, color=WARNING_COLOUR)
@@ -139,8 +146,14 @@ def forest(
 
 
 def mark(axes: Axes, results: Results, row: ForestRow, position: float, *, upright: bool) -> None:
+    mark_as(axes, look(results, row.arm), row, position, upright=upright)
+
+
+def mark_as(
+    axes: Axes, style: dict[str, Any], row: ForestRow, position: float, *, upright: bool
+) -> None:
     """An estimate and its interval. A hollow marker has none."""
-    style, order = look(results, row.arm), 1 if upright else -1
+    order = 1 if upright else -1
     if row.ci95:
         axes.plot(*([position] * 2, row.ci95)[::order], color=style["color"])
     filling = style["color"] if row.ci95 else "white"

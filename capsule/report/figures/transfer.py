@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from capsule.report.figures import style, subtypes
+from capsule.report.figures import fine_tuning, style, subtypes
 from capsule.report.findings import Findings
 from capsule.results.records import HeadToHead
 
@@ -17,7 +17,8 @@ def draw(found: Findings) -> Figure:
     aucs = max(0.45, style.rows_inches(found.models)) if found.models[1:] else 0
     gaps = sum(0.1 + 0.115 * (_label(pair).count("\n") + 1) for pair in pairs)
     upper = max(0.25, left, sum(inches + 0.45 for inches in (aucs, gaps) if inches))
-    heights = [upper + 0.25, 0.4, *[subtypes.INCHES] * bool(found.clusters)]
+    tuned = fine_tuning.inches(found)
+    heights = [upper + 0.25, max(0.4, tuned), *[subtypes.INCHES] * bool(found.clusters)]
     figure = style.new_figure(results, sum(heights) + 0.3, legend=bool(names))
     rows = figure.add_gridspec(len(heights), 1, height_ratios=heights)
     first, second, *third = (figure.add_subfigure(rows[n]) for n in range(len(heights)))
@@ -27,13 +28,16 @@ def draw(found: Findings) -> Figure:
     _models(first.add_subplot(grid[0 if pairs else slice(None), 1]), found)
     if pairs:
         _differences(first.add_subplot(grid[1, 1]), pairs)
-    c, d = second.subplots(1, 2)
+    c, *rest = second.subplots(1, 1 + bool(tuned) + (not third), squeeze=False)[0]
     c.set_title("c  Fine-tuning (H3)")
-    style.explain_absence(c, _why_absent(found, "H3", "The plan has no fine-tuning."))
+    if tuned:
+        fine_tuning.draw(c, rest[0], found)
+    else:
+        style.explain_absence(c, _why_absent(found, "H3", "The plan has no fine-tuning."))
     if third:
-        d.set_axis_off()
         subtypes.draw(third[0], found)
     else:
+        d = rest[-1]
         d.set_title("d  Subtypes (H2)")
         style.explain_absence(d, _why_absent(found, "H2", "The plan has no clustering."))
     return figure
