@@ -70,7 +70,7 @@ fi
 [ $# = 0 ] && set -- run
 venv=$root/.venv
 case $1 in
-    compare | lock | report | verify | --help)
+    cache | compare | lock | report | verify | --help)
         is_fresh "$venv" "$variant" || { venv=$root/.venv-light; variant=light; } ;;
 esac
 case $1 in

@@ -102,7 +102,7 @@ def test_sampling(race, generated, name, cached, step):
 def study(plan, fit):
     """`run` up to its first pass over the sample, and with `fit` every fold's baseline."""
     source = load_plan(plan)
-    main = Opening(Places(source), {}, {}, device="cpu", workers=None).inputs().samples.main
+    main = Opening(Places(source), {}, {}, device="cpu").inputs().samples.main
     if fit:
         assert np.isfinite(features_of([Baseline(source.plan.baseline)], main)["baseline"]).all()
     return len(main.positions)

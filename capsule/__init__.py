@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from capsule.errors import InputError, MismatchError, UnavailableError
 
 if TYPE_CHECKING:
+    from capsule.cache_entries import cache
     from capsule.checking import check
     from capsule.comparison import compare
     from capsule.embedding import embed
@@ -22,6 +23,7 @@ __all__ = [
     "InputError",
     "MismatchError",
     "UnavailableError",
+    "cache",
     "check",
     "compare",
     "compare_representations",
@@ -37,6 +39,7 @@ __all__ = [
 
 # Imported on first use, so that each function pays only for the libraries that it needs.
 _HOMES = {
+    "cache": "cache_entries",
     "check": "checking",
     "compare": "comparison",
     "compare_representations": "representations",

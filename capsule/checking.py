@@ -56,9 +56,7 @@ def check(
     with problems.noted():
         pdf_engine()
     places = Places(source, data, cohorts)
-    opening = Opening(
-        places, {}, _unfetched(source), device=device, workers=workers, most=CELLS_READ
-    )
+    opening = Opening(places, {}, _unfetched(source), device=device, most=CELLS_READ)
     expected = None
     with problems.noted():
         inputs = opening.inputs()
@@ -68,6 +66,7 @@ def check(
             if group.untestable
         ]
         expected = estimate(source.plan, inputs, time.perf_counter() - started)
+        expected = expected.on_workers(workers, device) if workers else expected
     problems += [f"{name} would be left out. {why}" for name, why in opening.cohorts.absent.items()]
     for arm, why in opening.absent_models.items():
         planned = arm in (model.arm for model in source.plan.models)  # and not only a control

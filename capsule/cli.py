@@ -17,6 +17,7 @@ from capsule.errors import InputError, MismatchError, Problems
 from capsule.locations import in_container, output_is_lost
 
 _BAD_INPUT, _MISMATCH, _UNEXPECTED_OUTCOME = 2, 3, 4
+_IDLE_DAYS = 30
 
 app = typer.Typer(
     help="Test whether a single-cell foundation model beats a plain baseline, by a locked plan.",
@@ -42,7 +43,13 @@ Strict = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Workers = Annotated[int | None, Option(min=1, help="CPU cores to embed on. [default: all]")]
+Workers = Annotated[
+    int | None, Option(min=1, help="Start so many Dask workers: one a GPU, or else one a core.")
+]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Use this Dask scheduler's workers. May be its file."),
+]
 GeneColumn = Annotated[str | None, Option(metavar="COL", help="The var column that names genes.")]
 CountsPlace = Annotated[str | None, Option(help="Where the counts are: X, raw or layers/NAME.")]
 
@@ -55,6 +62,7 @@ def run(
     cohort: OwnCohorts = None,
     device: Device = "auto",
     workers: Workers = None,
+    scheduler: Scheduler = None,
     verdicts: OwnVerdicts = None,
     strict: Strict = False,
 ) -> None:
@@ -69,6 +77,7 @@ def run(
         cohorts=own,
         device=device,
         workers=workers,
+        scheduler=scheduler,
         verdicts=verdicts,
     )
     show_run(finished)
@@ -274,6 +283,7 @@ def embed(
     precision: Annotated[Precision, Option(help="auto is bfloat16 where native.")] = "auto",
     device: Device = "auto",
     workers: Workers = None,
+    scheduler: Scheduler = None,
     genes: GeneColumn = None,
     counts: CountsPlace = None,
 ) -> None:
@@ -287,6 +297,7 @@ def embed(
         precision=precision,
         device=device,
         workers=workers,
+        scheduler=scheduler,
         genes=genes,
         counts=counts,
     )
@@ -306,6 +317,33 @@ def compare(
         from capsule.terminal import show_comparison
 
         show_comparison(compared)
+
+
+@app.command()
+def cache(
+    prune: Annotated[
+        bool, Option("--prune", help="Remove what has been idle, except downloaded weights.")
+    ] = False,
+    days: Annotated[
+        float | None, Option(help="How long is idle, for --prune. [default: 30]")
+    ] = None,
+    remove: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Remove an entry, or a whole kind. Repeatable."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what the cache holds, and prune it."""
+    if days is not None and not prune:
+        raise InputError("--days says what --prune removes. Add --prune, or leave both out.")
+    idle = (_IDLE_DAYS if days is None else days) if prune else None
+    entries = capsule.cache(prune=idle, remove=remove or ())
+    if as_json:
+        print(json.dumps(list(map(vars, entries)), indent=2))
+    else:
+        from capsule.terminal import show_cache
+
+        show_cache(entries)
 
 
 def _pairs(given: list[str] | None, option: str) -> dict[str, list[str]]:

@@ -1,21 +1,27 @@
 """`capsule embed`: a vector for each cell of a file."""
 
 import os
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import anndata
 import h5py
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
+from capsule.arrays import Bools, Floats, Ints
 from capsule.choices import DEFAULT_SEED, UNTRAINED, Layer, Pooling, Precision
 from capsule.cohorts.counts import BLOCK_CELLS, Counts, passes_filter
 from capsule.cohorts.sources import LIBRARY, Data, Source, open_source
 from capsule.errors import InputError
-from capsule.features.embedder import Embedder
-from capsule.files import written_whole
-from capsule.models.opening import open_model
-from capsule.progress import note, progress
+from capsule.features.embedder import CELLS_A_TASK, Embedder
+from capsule.features.handles import ModelHandle, ModelSpec
+from capsule.files import remove_leftovers, written_whole
+from capsule.plans.schema import ModelPlan
+from capsule.progress import Advance, note, progress
+from capsule.tasks import open_pool
 
 
 def embed(
@@ -28,6 +34,7 @@ def embed(
     precision: Precision = "auto",
     device: str = "auto",
     workers: int | None = None,
+    scheduler: str | None = None,
     genes: str | None = None,
     counts: str | None = None,
 ) -> anndata.AnnData:
@@ -41,28 +48,22 @@ def embed(
     ref = str(model)
     source = open_source(data)
     matrix = Counts(source, counts, genes)
-    opened = open_model(
-        ref,
-        seed=DEFAULT_SEED,
-        layer=layer,
-        pooling=pooling,
-        precision=precision,
-        device=device,
-        workers=workers,
-    )
-    embedder, about = Embedder(opened, matrix.genes), opened.about
-    embedder.check_coverage(ref, matrix)
+    plan = ModelPlan.model_construct(ref=ref, layer=layer, pooling=pooling, precision=precision)
     kept = passes_filter(source)
     candidates = np.flatnonzero(kept)
-    vectors, filled = np.empty((len(candidates), about.width), np.float32), 0
-    with progress("Embedding", len(candidates)) as advance:
-        for start in range(0, len(candidates), BLOCK_CELLS):
-            rows = candidates[start : start + BLOCK_CELLS]
-            block = matrix.read(rows)
-            kept[rows] = usable = block @ embedder.known > 0
-            found = embedder(block[usable], advance)
-            vectors[filled : filled + len(found)] = found
-            filled += len(found)
+    with open_pool(workers, scheduler, device) as pool:
+        handle = ModelHandle(ModelSpec(plan, DEFAULT_SEED, [Path()], device), pool)
+        embedder, about = Embedder(handle.model, matrix.genes, handle.cache), handle.about
+        embedder.check_coverage(ref, matrix)
+        vectors, filled, fresh = np.empty((len(candidates), about.width), np.float32), 0, 0
+        shares = [candidates[run] for run in pool.batches(len(candidates), CELLS_A_TASK)]
+        with progress("Embedding", len(candidates)) as advance:
+            done = pool.map(partial(_embed_rows, handle, matrix), shares, advance)
+            for rows, (usable, blocks, embedded) in zip(shares, done, strict=True):
+                kept[rows], fresh = usable, fresh + embedded
+                for block in blocks:
+                    vectors[filled : filled + len(block)] = block
+                    filled += len(block)
     if not filled:
         raise InputError(
             f"{source.name}: no cell passes 'filter_pass' and has a count for a gene in the "
@@ -84,7 +85,7 @@ def embed(
     uns = {"capsule": details} | ({"simulated": True} if source.simulated else {})
     result = anndata.AnnData(vectors[:filled], obs=obs[kept].copy(), uns=uns)
     note(
-        f"{ref}: embedded {embedder.embedded:,} cells, took {embedder.reused:,} from the cache "
+        f"{ref}: embedded {fresh:,} cells, took {filled - fresh:,} from the cache "
         f"(counts from {matrix.where}, {details['pooling']} pooling, {about.precision})"
     )
     if merged := matrix.merged_columns + embedder.merged:
@@ -100,6 +101,22 @@ def embed(
     if out is not None:
         _write(result, Path(out))
     return result
+
+
+def _embed_rows(
+    handle: ModelHandle, counts: Counts, rows: Ints, advance: Advance
+) -> tuple[Bools, list[Floats], int]:
+    """Which rows have a known gene, their vectors, and how many of those the cache lacked."""
+    embedder, usable = Embedder(handle.model, counts.genes, handle.cache), []
+
+    def blocks() -> Iterator[csr_array]:
+        for start in range(0, len(rows), BLOCK_CELLS):
+            block = counts.read(rows[start : start + BLOCK_CELLS])
+            usable.append(block @ embedder.known > 0)
+            yield block[usable[-1]]
+
+    vectors = list(embedder(blocks(), advance))
+    return np.concatenate(usable), vectors, embedder.embedded
 
 
 def _obs_of(source: Source) -> pd.DataFrame:
@@ -145,5 +162,6 @@ def _check_output(out: Path) -> None:
             "--out a new file."
         )
     out.parent.mkdir(parents=True, exist_ok=True)
+    remove_leftovers(out.parent)
     if not os.access(out.parent, os.W_OK):
         raise InputError(f"Cannot write in {out.parent}. Give --out a place that you may write to.")

@@ -41,6 +41,17 @@ class Estimate:
     memory_bytes: float
     cells_to_embed: int
 
+    def on_workers(self, count: int, device: str) -> "Estimate":
+        """The trial used one GPU, or every core."""
+        from capsule.cluster.local import LocalWorkers, cores_here
+
+        local = LocalWorkers(count, device)
+        by_cores = cores_here() / min(cores_here(), local.count * local.cores)
+        by_device = 1 / local.count if local.on_gpus else by_cores
+        factors = {"embedding": by_device, "fine-tuning": by_device, "permuting": by_cores}
+        seconds = {stage: value * factors.get(stage, 1) for stage, value in self.seconds.items()}
+        return Estimate(seconds, self.memory_bytes * (1 + local.count), self.cells_to_embed)
+
 
 def estimate(plan: Plan, inputs: Inputs | TransferInputs, opening_seconds: float) -> Estimate:
     """`inputs` may hold fewer cells a donor than the plan takes."""

@@ -2,15 +2,26 @@
 
 import hashlib
 import os
+import platform
+import re
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from capsule.errors import InputError
+from capsule.locations import PACKAGE
 from capsule.wording import in_bytes
 
+_DAY = 86_400
+_SCRATCH = re.compile(r"\.(?P<host>[0-9a-f]{8})-(?P<process>\d{1,9})-[0-9a-f]{8}\.partial$")
+# Containers on one machine may share its name, and each number their processes from 1.
+_PROCESSES = Path("/proc/self/ns/pid")
+_HOST = hashlib.sha256(
+    f"{platform.node()} {_PROCESSES.exists() and _PROCESSES.stat().st_ino}".encode()
+).hexdigest()[:8]
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -26,6 +37,14 @@ def list_files(folder: Path) -> list[str]:
 
 def hash_files(folder: Path) -> dict[str, str]:
     return {name: sha256_of(folder / name) for name in list_files(folder)}
+
+
+def source_sha256() -> str:
+    """Of capsule's own code."""
+    digests = (
+        sha256_of(path) for path in PACKAGE.rglob("*.py") if "verdicts" not in path.parts[-2:]
+    )
+    return hashlib.sha256("".join(sorted(digests)).encode()).hexdigest()
 
 
 def free_bytes(folder: Path) -> int:
@@ -49,7 +68,26 @@ def mark_used(path: Path) -> None:
 
 def scratch_beside(path: Path) -> Path:
     """An unused hidden name on the same file system, so that a rename is atomic."""
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    return path.with_name(f".{path.name}.{_HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}.partial")
+
+
+def remove_leftovers(folder: Path) -> None:
+    """The scratch files of processes that were killed. Another machine's must be a day old."""
+    for path in folder.glob(".*.partial"):
+        if not (named := _SCRATCH.search(path.name)):
+            continue
+        with suppress(OSError):
+            old = time.time() - path.lstat().st_mtime > _DAY
+            if _has_ended(int(named["process"])) if named["host"] == _HOST else old:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def _has_ended(process: int) -> bool:
+    try:
+        os.kill(process, 0)  # which sends nothing
+    except ProcessLookupError:
+        return True
+    return False
 
 
 @contextmanager

@@ -27,6 +27,7 @@ from capsule.features.supplied import SuppliedArm
 from capsule.places import Places
 from capsule.plans.fields import Cap
 from capsule.plans.training import TransferPlan
+from capsule.tasks import HERE, Pool
 
 
 @dataclass(frozen=True)
@@ -64,16 +65,14 @@ class Opening:
         failed_models: Mapping[str, str],
         *,
         device: str,
-        workers: int | None,
+        pool: Pool = HERE,
         most: Cap = "all",
     ) -> None:
         self.places, self.plan, self.problems = places, places.plan, Problems()
         self._seeds = self.plan.sampling_seeds if most == "all" else []
         self.cohorts = open_cohorts(places, self.problems, failed_cohorts, most)
         self._check_genes()
-        self._opener = ModelOpener(
-            self.plan.seed, places.for_models, device, workers, failed_models
-        )
+        self._opener = ModelOpener(self.plan.seed, places.for_models, device, pool, failed_models)
         self.arms: list[CellMeans] = []
         for entry in self.plan.models:
             with self.problems.noted():
@@ -143,7 +142,7 @@ class Opening:
             f"{arm.name} cannot serve a plan with 'transfer', which reads attention from <cls>. "
             "Name Geneformer V2 or scGPT, with the pooling 'cls' and the layer 'last'."
             for arm in self.models
-            if (arm.model.about.pooling, arm.model.about.layer) != ("cls", "last")
+            if (arm.handle.about.pooling, arm.handle.about.layer) != ("cls", "last")
         ]
         self.problems.raise_any()
         groups = list(split_into_groups(self.main, section, self.plan.seed))

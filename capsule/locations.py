@@ -5,12 +5,17 @@ import os
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent
+LABEL = "label.txt"  # in a folder of the cache: what it holds
 _CONTAINER_OUT = Path("/out")
 
 
 def cache_folder() -> Path:
     usual = f"{os.environ.get('XDG_CACHE_HOME') or '~/.cache'}/capsule"
     return expanded(Path(), os.environ.get("CAPSULE_CACHE") or usual)
+
+
+def embeddings_folder() -> Path:
+    return cache_folder() / "embeddings"
 
 
 def tuned_folder() -> Path:

@@ -34,7 +34,7 @@ from capsule.plans.schema import Plan
 from capsule.progress import note
 from capsule.report.rendering import pdf_engine, write_report
 from capsule.results.summarise import AnyResults, result_tables, summarise
-from capsule.tasks import HERE, Pool
+from capsule.tasks import Pool, open_pool
 
 
 @dataclass(frozen=True)
@@ -62,12 +62,14 @@ def run(
     cohorts: OwnFiles | None = None,
     device: str = "auto",
     workers: int | None = None,
+    scheduler: str | None = None,
     verdicts: str | Path | None = None,
 ) -> Run:
     """Run a plan, a file or a built-in name, from raw counts to verdicts and report.
 
     `cohorts` gives files to read in place of a cohort's `path`. `verdicts` names a folder of your
-    own verdict tests, which run only when it is given.
+    own verdict tests, which run only when it is given. `workers` starts a local cluster, and
+    `scheduler` joins one.
     """
     source = load_plan(plan)
     study, lock = source.plan, checked_lock(source)
@@ -81,21 +83,22 @@ def run(
     seconds: dict[str, float] = {}
 
     failed = download_missing(places, [study.primary, *study.external], essential=study.primary)
-    with _stage("Reading cohorts and models", seconds):
-        opening = Opening(places, failed, {}, device=device, workers=workers)
-        inputs, models = opening.inputs(), opening.models
-    for why in inputs.facts.absent_cohorts.values():
-        note(f"The study goes on without a cohort. {why}")
-    for name, why in inputs.facts.absent_models.items():
-        note(f"{name} will not be run. {why}")
-    begun = Evidence(
-        study, source.text, lock, inputs.facts.model_copy(update={"own_tests": own_tests})
-    )
-    if isinstance(inputs, TransferInputs):
-        evidence = _transfer(begun, inputs, HERE, seconds)
-    else:
-        evidence = _compare(begun, inputs, HERE, seconds)
-        models = [*models, *inputs.twins]
+    with open_pool(workers, scheduler, device) as pool:
+        with _stage("Reading cohorts and models", seconds):
+            opening = Opening(places, failed, {}, device=device, pool=pool)
+            inputs, models = opening.inputs(), opening.models
+        for why in inputs.facts.absent_cohorts.values():
+            note(f"The study goes on without a cohort. {why}")
+        for name, why in inputs.facts.absent_models.items():
+            note(f"{name} will not be run. {why}")
+        begun = Evidence(
+            study, source.text, lock, inputs.facts.model_copy(update={"own_tests": own_tests})
+        )
+        if isinstance(inputs, TransferInputs):
+            evidence = _transfer(begun, inputs, pool, seconds)
+        else:
+            evidence = _compare(begun, inputs, pool, seconds)
+            models = [*models, *inputs.twins]
     key = None
     if study.pseudonyms:
         evidence, key = pseudonymised(evidence)
@@ -145,7 +148,7 @@ def _compare(begun: Evidence, inputs: Inputs, pool: Pool, seconds: dict[str, flo
     if plan.permutation.draws != 0:
         with _stage("Permuting labels", seconds):
             found = replace(
-                found, null=permute(plan, arms, found.analyses, inputs.shuffling_groups)
+                found, null=permute(plan, arms, found.analyses, inputs.shuffling_groups, pool)
             )
     if (rule := plan.hypotheses.h2) and inputs.subtypes:
         with _stage("Clustering", seconds):

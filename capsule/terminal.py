@@ -8,6 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from capsule.locations import cache_folder
 from capsule.wording import (
     duration,
     exact_percent,
@@ -21,6 +22,7 @@ from capsule.wording import (
 )
 
 if TYPE_CHECKING:
+    from capsule.cache_entries import CacheEntry
     from capsule.checking import Checked
     from capsule.comparison import Compared
     from capsule.judge.clauses import Verdict
@@ -119,6 +121,30 @@ def show_check(checked: "Checked") -> None:
         )
     if not checked.problems:
         print("No problem found.")
+
+
+def show_cache(entries: Sequence["CacheEntry"]) -> None:
+    if entries:
+        _show(
+            ["Entry", "Holds", "Size", "Days idle", ""],
+            (
+                (
+                    one.name,
+                    one.holds,
+                    in_bytes(one.bytes),
+                    f"{one.idle_days:.0f}",
+                    "removed" * one.removed,
+                )
+                for one in entries
+            ),
+        )
+    kept, freed = (
+        sum(one.bytes for one in entries if one.removed is gone) for gone in (False, True)
+    )
+    print(
+        f"{cache_folder()} holds {in_bytes(kept)}."
+        + f" {in_bytes(freed)} were removed." * bool(freed)
+    )
 
 
 def _spread(counts: Sequence[int]) -> str:

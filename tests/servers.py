@@ -1,8 +1,12 @@
 """A loopback file server that honours ranges, and can be told to misbehave."""
 
 import hashlib
+import json
 import re
+import subprocess
+import sys
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -52,3 +56,25 @@ def serving(root):
             yield server
         finally:
             server.shutdown()
+
+
+@contextmanager
+def dask_scheduler(folder, workers):
+    """Dask's own commands, as a cluster would run them. Yields the scheduler's address."""
+    file = folder / "scheduler.json"
+    common = ["--scheduler-file", str(file), "--host", "127.0.0.1", "--no-dashboard"]
+    common += ["--dashboard-address", "127.0.0.1:0"]
+    lines = [["scheduler", "--port", "0"], *[["worker", "--nthreads", "1", "--no-nanny"]] * workers]
+    quiet = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    started = [
+        subprocess.Popen([sys.executable, "-m", "dask", *one, *common], **quiet) for one in lines
+    ]
+    try:
+        while not (file.exists() and file.read_text().rstrip().endswith("}")):
+            assert started[0].poll() is None
+            time.sleep(0.05)
+        yield json.loads(file.read_text())["address"]
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()

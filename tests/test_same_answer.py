@@ -28,7 +28,7 @@ def scores_of(path, atlas, folder, *, by_cell=False):
     (sheet if by_cell else sheet.drop_duplicates()).to_csv(folder / "sheet.csv", index=by_cell)
     columns = {"path": str(path), "sheet": "sheet.csv", "case": "ASD"}
     source = load_plan(write_plan(folder, None, columns=columns))
-    inputs = Opening(Places(source), {}, {}, device="cpu", workers=None).inputs()
+    inputs = Opening(Places(source), {}, {}, device="cpu").inputs()
     main, plan = inputs.samples.main, source.plan
     found = pooled(
         features_of([Baseline(plan.baseline)], main), main, classifier_for(plan, "primary")

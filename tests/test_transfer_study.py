@@ -13,9 +13,18 @@ from capsule.evidence.whole import Evidence
 from capsule.files import hash_files
 from tests.builders import pages_of, predictions_of, small_atlas, transfer_plan
 
-SHARED = {"effect": 5, "cell_types": 1, "cases": 20, "controls": 20, "cells": 24}
+SHARED = {"effect": 8, "cell_types": 1, "cases": 20, "controls": 20, "cells": 24}
 MARKER = "ENSG90000000001"
-ONLY_SOURCE = {"cell_split": False}
+COMMONER = {
+    "enriched": 3,
+    "type_spread": 0,
+    "cell_types": 4,
+    "cases": 100,
+    "controls": 100,
+    "cells": 10,
+}
+PATIENT = {"cell_split": False, "source": {"epochs": 4, "rate": 2e-3, "batch": 32}}
+UNLIKE = {"donor_spread": 1, "cell_types": 1, "cells": 50}
 
 
 @pytest.fixture(scope="module")
@@ -141,8 +150,7 @@ def test_a_second_run_trains_nothing_and_pseudonyms_hide_every_id(
 
 
 def test_without_a_disease_signal_only_the_split_by_cell_scores(no_report, tmp_path):
-    unlike = {"donor_spread": 1, "cell_types": 1, "cells": 50}
-    run = capsule.run(transfer_plan(tmp_path, unlike), out=tmp_path / "out")
+    run = capsule.run(transfer_plan(tmp_path, UNLIKE), out=tmp_path / "out")
     honest, leaky = (one.lead.auc for one in run.results.both_splits[0])
     assert honest.ci95[0] < 0.5 < honest.ci95[1]
     assert leaky.ci95[0] > 0.8
@@ -151,11 +159,10 @@ def test_without_a_disease_signal_only_the_split_by_cell_scores(no_report, tmp_p
 
 
 def test_a_marker_of_a_commoner_cell_type_tops_the_pooled_list_alone(no_report, tmp_path):
-    commoner = {"enriched": 2, "type_spread": 0, "cases": 50, "controls": 50, "cells": 20}
-    run = capsule.run(transfer_plan(tmp_path, commoner, transfer=ONLY_SOURCE), out=tmp_path / "out")
+    run = capsule.run(transfer_plan(tmp_path, COMMONER, transfer=PATIENT), out=tmp_path / "out")
     genes = run.results.genes
     assert (genes.pooled.top[0].gene, genes.pooled.top[0].stability) == (MARKER, 1)
-    assert (outcomes(run)["T2"], len(genes.stratified)) == ("supported", 2)
+    assert (outcomes(run)["T2"], len(genes.stratified)) == ("supported", 4)
     assert MARKER in pd.read_csv(run.folder / "genes-vanishing.csv")["gene"].tolist()
 
 

@@ -35,7 +35,7 @@ class Embeddings:
 
     def __call__(self, unlabelled: Cells, sets: Sequence[Cells], advance: Advance) -> Features:
         tuned = self.tuning.tuned()
-        found = [np.concatenate(list(vectors_of(cells, tuned.model, advance))) for cells in sets]
+        found = [np.concatenate(list(vectors_of(cells, tuned, advance))) for cells in sets]
         return found, tuned.log_odds(found[-1])
 
 

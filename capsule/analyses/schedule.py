@@ -15,6 +15,7 @@ from capsule.evidence.nulls import Null
 from capsule.evidence.scores import PRIMARY, REGISTERED, Scores
 from capsule.features.arm import MainArm
 from capsule.plans.schema import Plan
+from capsule.tasks import Pool
 
 
 def analyse(
@@ -47,7 +48,7 @@ def analyse(
 
 
 def permute(
-    plan: Plan, arms: Sequence[MainArm], analyses: Mapping[str, Scores], groups: Ints
+    plan: Plan, arms: Sequence[MainArm], analyses: Mapping[str, Scores], groups: Ints, pool: Pool
 ) -> Null:
     observed = analyses[plan.permutation.analysis].only(arm.name for arm in arms)
-    return permutation_null(observed, groups, null_classifier(plan), plan.permutation)
+    return permutation_null(observed, groups, null_classifier(plan), plan.permutation, pool)

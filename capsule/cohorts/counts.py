@@ -3,21 +3,24 @@
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from capsule.arrays import Bools, Floats, Ints
 from capsule.cohorts.gene_columns import GeneColumns, gene_columns, shared_genes
-from capsule.cohorts.sources import FILTER_PASS, Source
+from capsule.cohorts.sources import FILTER_PASS, Source, by_library
 from capsule.cohorts.text import regrouped
 from capsule.errors import InputError, Problems, listed
 from capsule.genes import Genes
 from capsule.readers.library import Library, readable
 from capsule.readers.matrices import Matrix
+from capsule.tasks import Lasting
 
 BLOCK_CELLS = 4_096
 _THREADS = min(8, os.cpu_count() or 1)
@@ -25,17 +28,19 @@ _THREADS = min(8, os.cpu_count() or 1)
 
 @dataclass(frozen=True)
 class _Part:
-    library: Library
+    origin: str
     where: str
+    matrix: Matrix
+    barcodes: pd.Index | None  # for messages; too many to send to a worker
     own: GeneColumns
     gene_of_column: Ints  # among the cohort's genes
 
     def ready(self) -> Matrix:
-        with readable(self.library.origin):
-            return self.library.matrices[self.where][0].ready()
+        with readable(self.origin):
+            return self.matrix.ready()
 
     def read(self, rows: Ints, genes: Genes) -> csr_array:
-        with readable(self.library.origin):
+        with readable(self.origin):
             stored = self.ready().read(rows)
         self._check(stored, rows)
         columns = self.gene_of_column.take(stored.indices)
@@ -58,15 +63,15 @@ class _Part:
         entry = int((~np.isfinite(values) | (values < 0) | (values != np.rint(values))).argmax())
         row = rows[np.searchsorted(stored.indptr, entry, "right") - 1]
         gene = self.own.gene_of_column[stored.indices[entry]]
+        cell = f"in row {row + 1:,}" if self.barcodes is None else f"'{self.barcodes[row]}'"
         raise InputError(
-            f"{self.library.origin}: {self.where} holds {values[entry]:g} for the cell "
-            f"'{self.library.obs.index[row]}' and the gene "
+            f"{self.origin}: {self.where} holds {values[entry]:g} for the cell {cell} and the gene "
             f"'{self.own.genes.names[gene] if gene >= 0 else ''}', which is not a count. "
             "Supply raw counts: whole numbers, none negative or missing."
         )
 
 
-class Counts:
+class Counts(Lasting):
     """Raw counts as float32 CSR. Format, storage and the order of columns leave no trace."""
 
     def __init__(self, source: Source, where: str | None = None, genes: str | None = None) -> None:
@@ -86,10 +91,11 @@ class Counts:
         problems.raise_any()
         self.genes, maps = shared_genes(list(lists.values()))
         mapped = dict(zip(lists, maps, strict=True))
-        self._parts = {
-            number: _Part(source.libraries[number], place, lists[key], mapped[key])
-            for number, (place, key) in found.items()
-        }
+        self._starts, self._parts = source.starts, dict[int, _Part]()
+        for number, (place, key) in found.items():
+            library = source.libraries[number]
+            stored = library.matrices[place][0], library.obs.index
+            self._parts[number] = _Part(library.origin, place, *stored, lists[key], mapped[key])
         self.where = " and ".join(sorted({place for place, _ in found.values()}))
         self.merged_columns = max(one.merged for one in lists.values())
         self.unnamed_columns = max(one.unnamed for one in lists.values())
@@ -100,6 +106,11 @@ class Counts:
         """Do now any slow work that a format needs before its first row is read."""
         for part in self._parts.values():
             part.ready()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker gets where each row is, and nothing of `obs`."""
+        parts = {n: replace(p, matrix=p.ready(), barcodes=None) for n, p in self._parts.items()}
+        return {"genes": self.genes, "_starts": self._starts, "_parts": parts}
 
     def read(self, rows: Ints) -> csr_array:
         """The given rows, in the given order."""
@@ -119,7 +130,7 @@ class Counts:
     def pieces(self, rows: Ints) -> Iterator[tuple[Ints, csr_array]]:
         """Yield places in `rows` with their counts, in the order that is quickest to read."""
         tasks = []
-        for number, places, theirs in self.source.by_library(rows):
+        for number, places, theirs in by_library(self._starts, rows):
             step = (part := self._parts[number]).ready().rows_a_read
             spans = (slice(start, start + step) for start in range(0, len(places), step))
             tasks += [(places[span], part, theirs[span]) for span in spans]

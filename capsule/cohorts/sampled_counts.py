@@ -3,6 +3,7 @@
 import tempfile
 import weakref
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -48,6 +49,10 @@ class SampledCounts(Lasting):
                 f"{name} is read again for every pass, which is slow. With CAPSULE_CACHE on a disk "
                 f"that has {in_bytes(_SPARE_ROOM * size)} free, it would be read once."
             )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker reads the atlas itself."""
+        return vars(self) | {"_blocks": {}, "_copy": None}
 
     def read(self, positions: Ints) -> Iterator[tuple[Ints, csr_array]]:
         """Yield the rising `positions` in runs, each with its counts, which must not be changed."""

@@ -90,14 +90,6 @@ class Source:
             f"{listed(dict.fromkeys(names + [LIBRARY] * (len(self.libraries) > 1)), 60)}."
         )
 
-    def by_library(self, rows: Ints) -> Iterator[tuple[int, Ints, Ints]]:
-        """Yield a library's number, where its rows are in `rows`, and those rows in it, rising."""
-        order = np.argsort(rows)
-        cuts = np.searchsorted(rows[order], self.starts)
-        for number in np.flatnonzero(np.diff(cuts)).tolist():
-            places = order[cuts[number] : cuts[number + 1]]
-            yield number, places, rows[places] - self.starts[number]
-
     def cell_ids(self, sample: str | None = None) -> Iterator[np.ndarray]:
         """The ways in which another table may name these cells, the plainest first."""
         yield self.barcodes
@@ -105,6 +97,15 @@ class Source:
         for names in groups + ([self.column(sample, "sample")] if sample else []):
             yield names.to_numpy(object) + "_" + self.barcodes
             yield self.barcodes + "-" + names.to_numpy(object)
+
+
+def by_library(starts: Ints, rows: Ints) -> Iterator[tuple[int, Ints, Ints]]:
+    """Yield a library's number, where its rows are in `rows`, and those rows in it, rising."""
+    order = np.argsort(rows)
+    cuts = np.searchsorted(rows[order], starts)
+    for number in np.flatnonzero(np.diff(cuts)).tolist():
+        places = order[cuts[number] : cuts[number + 1]]
+        yield number, places, rows[places] - starts[number]
 
 
 def open_source(

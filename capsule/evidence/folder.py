@@ -9,7 +9,7 @@ from pathlib import Path
 from capsule.errors import InputError, listed
 from capsule.evidence.facts import Facts
 from capsule.evidence.manifest import Manifest
-from capsule.files import list_files, scratch_beside, sha256_of
+from capsule.files import list_files, remove_leftovers, scratch_beside, sha256_of
 from capsule.progress import note
 
 _FILE_BROWSER_LITTER = (".DS_Store", "Thumbs.db")
@@ -34,6 +34,7 @@ def check_destination(destination: Path) -> None:
         probe = scratch_beside(destination)
         probe.mkdir(parents=True)
         probe.rmdir()
+        remove_leftovers(destination.parent)
     except OSError as error:
         raise InputError(
             f"Cannot write in {destination.parent}: {error.strerror}. Give --out a place that "
@@ -73,7 +74,7 @@ def _replace(old: Path, new: Path) -> None:
     if irreplaceable:
         note(f"The earlier run is kept as {aside}, since only it has {listed(irreplaceable, 5)}.")
     else:
-        shutil.rmtree(aside, ignore_errors=True)
+        shutil.rmtree(aside.rename(scratch_beside(old)), ignore_errors=True)
 
 
 def _only_in(old: Path, new: Path) -> list[str]:

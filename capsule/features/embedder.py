@@ -2,6 +2,8 @@
 
 import re
 import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -9,13 +11,13 @@ from scipy.sparse import csr_array
 from capsule.arrays import Floats
 from capsule.cohorts.counts import Counts
 from capsule.errors import InputError, listed
-from capsule.features.cache import EmbeddingCache, keys_of
+from capsule.features.cache import EmbeddingCache, Keys, keys_of
 from capsule.genes import Genes
-from capsule.locations import cache_folder
 from capsule.models.interface import CellModel, Tokens
 from capsule.models.scgpt.settings import GENE_NAMES
 from capsule.progress import Advance
 
+CELLS_A_TASK = 16_384  # a GPU waits only for the first block of each
 _FEWEST_KNOWN = 0.1  # of the file's genes or the vocabulary's, whichever are fewer
 _MOUSE_SYMBOL = re.compile(r"[A-Z][a-z]")
 _SAVE_EVERY_SECONDS = 10
@@ -25,14 +27,13 @@ _IDS_FOR_SCGPT = f" For ids alone, a folder of scGPT needs {GENE_NAMES} inside o
 class Embedder:
     """One model on one file's genes."""
 
-    def __init__(self, model: CellModel, genes: Genes) -> None:
-        self.model = model
+    def __init__(self, model: CellModel, genes: Genes, cache: EmbeddingCache) -> None:
+        self.model, self._cache = model, cache
         self.tokeniser = model.tokeniser(genes)
         self.known = self.tokeniser.known
         tokens = self.tokeniser.column_tokens[self.known]
         self.merged = len(tokens) - len(np.unique(tokens))
-        self.embedded = self.reused = 0
-        self._cache = EmbeddingCache(cache_folder() / "embeddings" / model.fingerprint)
+        self.embedded = 0
 
     def check_coverage(self, model: str, counts: Counts) -> None:
         names = np.array(counts.genes.names, dtype=object)
@@ -64,15 +65,24 @@ class Embedder:
             if not had
         ]
 
-    def __call__(self, counts: csr_array, advance: Advance) -> Floats:
-        """(cells, width) for cells that each have a known gene. Reports progress in cells."""
-        cells = self.tokeniser(counts)
-        keys, first, copies = np.unique(keys_of(cells), return_index=True, return_inverse=True)
+    def __call__(self, blocks: Iterable[csr_array], advance: Advance) -> Iterator[Floats]:
+        """(cells, width) for each block of cells that have a known gene. Reports progress in cells.
+
+        The next block is read and tokenised while the device works on this one.
+        """
+        tokenised = ((cells, keys_of(cells)) for cells in map(self.tokeniser, blocks))
+        with ThreadPoolExecutor(1) as helper:
+            coming = helper.submit(next, tokenised, None)
+            while block := coming.result():
+                coming = helper.submit(next, tokenised, None)
+                yield self._embed(*block, advance)
+
+    def _embed(self, cells: list[Tokens], every_key: Keys, advance: Advance) -> Floats:
+        keys, first, copies = np.unique(every_key, return_index=True, return_inverse=True)
         vectors = np.empty((len(keys), self.model.about.width), np.float32)
         cached = self._cache.fill(keys, vectors)
         missing = np.flatnonzero(~cached)
         reused = int(cached[copies].sum())
-        self.reused += reused
         self.embedded += len(cells) - reused
         advance(reused)
         if not len(missing):

@@ -2,46 +2,76 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from capsule.arrays import Floats, Ints
+import numpy as np
+
+from capsule.arrays import Ints
 from capsule.cohorts.cohort import Cohort
 from capsule.cohorts.counts import Counts
+from capsule.cohorts.sampled_counts import SampledCounts
 from capsule.cohorts.text import donor_hash
 from capsule.errors import InputError, Problems, UnavailableError, listed
 from capsule.evidence.facts import ModelFacts
 from capsule.evidence.manifest import ModelRecord
-from capsule.features.cell_means import CellMeans
-from capsule.features.embedder import Embedder
-from capsule.features.handles import ModelHandle
+from capsule.features.cell_means import CellMeans, Sums, summed
+from capsule.features.embedder import CELLS_A_TASK, Embedder
+from capsule.features.handles import ModelHandle, ModelSpec
 from capsule.plans.schema import ModelPlan
-from capsule.progress import note, progress
+from capsule.progress import Advance, note, progress
+from capsule.tasks import Pool
+
+
+class _Share(NamedTuple):
+    """The cells of one task."""
+
+    counts: SampledCounts
+    positions: Ints
+    group_of: Ints
+    first: int  # the place of its first cell among all that were asked for
+
+
+def _embed(handle: ModelHandle, share: _Share, advance: Advance) -> tuple[list[Sums], int]:
+    """With the number of cells that the cache lacked."""
+    embedder, done, parts = Embedder(handle.model, share.counts.genes, handle.cache), 0, []
+    for vectors in embedder((block for _, block in share.counts.read(share.positions)), advance):
+        places, done = np.arange(done, done + len(vectors)), done + len(vectors)
+        groups, unit_length = share.group_of[places], handle.plan.unit_length
+        parts.append(summed(vectors, share.first + places, groups, unit_length=unit_length))
+    return parts, embedder.embedded
 
 
 class ModelArm(CellMeans):
-    def __init__(self, handle: ModelHandle, cohorts: Mapping[str, Counts]) -> None:
+    def __init__(self, handle: ModelHandle, cohorts: Mapping[str, Counts], pool: Pool) -> None:
         super().__init__(handle.plan)
-        self.handle, self.model, problems = handle, handle.model, Problems()
-        self.embedders = {name: Embedder(self.model, one.genes) for name, one in cohorts.items()}
+        self.handle, self.model, self._pool, problems = handle, handle.model, pool, Problems()
+        self._embedded = self._asked = 0
+        self.embedders = {
+            n: Embedder(self.model, c.genes, handle.cache) for n, c in cohorts.items()
+        }
         for name, counts in cohorts.items():
             with problems.noted():
                 self.embedders[name].check_coverage(self.name, counts)
         problems.raise_any()
 
-    def vectors(self, cohort: Cohort, positions: Ints) -> Iterator[tuple[Ints, Floats]]:
-        embedder = self.embedders[cohort.name]
-        embedded, reused = embedder.embedded, embedder.reused
+    def sums(self, cohort: Cohort, positions: Ints, group_of: Ints) -> Iterator[Sums]:
+        runs, embedded = self._pool.batches(len(positions), CELLS_A_TASK), 0
+        shares = [_Share(cohort.sampled, positions[run], group_of[run], run.start) for run in runs]
         with progress(f"Embedding {cohort.name} with {self.name}", len(positions)) as advance:
-            for run, counts in cohort.read(positions):
-                yield run, embedder(counts, advance)
+            for parts, fresh in self._pool.map(partial(_embed, self.handle), shares, advance):
+                embedded += fresh
+                yield from parts
+        self._embedded, self._asked = self._embedded + embedded, self._asked + len(positions)
         note(
-            f"{self.name} on {cohort.name}: embedded {embedder.embedded - embedded:,} cells, "
-            f"took {embedder.reused - reused:,} from the cache"
+            f"{self.name} on {cohort.name}: embedded {embedded:,} cells, "
+            f"took {len(positions) - embedded:,} from the cache"
         )
 
     def check_unseen(self, cohort: Cohort) -> None:
         """A model that capsule fine-tuned has learnt some donors' labels."""
-        seen = set(tuned.seen if (tuned := self.model.about.tuned) else ())
+        seen = set(tuned.seen if (tuned := self.handle.about.tuned) else ())
         known = [donor for donor in cohort.donors if donor_hash(donor) in seen]
         if known and not cohort.plan.own_donor_ids:
             raise InputError(
@@ -51,7 +81,7 @@ class ModelArm(CellMeans):
             )
 
     def facts(self) -> ModelFacts:
-        about = self.model.about
+        about = self.handle.about
         return ModelFacts(
             arm=self.name,
             untrained=self.plan.untrained,
@@ -68,15 +98,15 @@ class ModelArm(CellMeans):
         )
 
     def record(self) -> ModelRecord:
-        about = self.model.about
+        about = self.handle.about
         return ModelRecord(
             ref=self.plan.ref,
             weights=about.weights_id,
             vocabulary_sha256=about.vocabulary_sha256,
             device=about.device,
             precision=about.precision,
-            cells_embedded=sum(found.embedded for found in self.embedders.values()),
-            cells_from_cache=sum(found.reused for found in self.embedders.values()),
+            cells_embedded=self._embedded,
+            cells_from_cache=self._asked - self._embedded,
         )
 
 
@@ -85,7 +115,7 @@ class ModelOpener:
     seed: int
     search: Sequence[Path]
     device: str
-    workers: int | None
+    pool: Pool
     unfetched: Mapping[str, str]  # arms that must not be downloaded now, and why they are absent
     absent: dict[str, str] = field(default_factory=dict)  # how to stage each one's weights
 
@@ -95,8 +125,8 @@ class ModelOpener:
             self.absent[entry.arm] = self.unfetched[entry.arm]
             return None
         try:
-            handle = ModelHandle(entry, self.seed, self.search, self.device, self.workers)
-            return ModelArm(handle, cohorts)
+            handle = ModelHandle(ModelSpec(entry, self.seed, self.search, self.device), self.pool)
+            return ModelArm(handle, cohorts, self.pool)
         except UnavailableError as error:
             self.absent[entry.arm] = str(error)
             return None

@@ -9,9 +9,10 @@ import pandas as pd
 
 from capsule.arrays import Floats, Ints
 from capsule.cohorts.cohort import Cohort
+from capsule.cohorts.sources import by_library
 from capsule.errors import InputError, listed
 from capsule.evidence.facts import ModelFacts
-from capsule.features.cell_means import CellMeans
+from capsule.features.cell_means import CellMeans, Sums, summed
 from capsule.locations import expanded
 from capsule.plans.schema import ModelPlan
 from capsule.readers.cell_tables import read_vectors, rows_of
@@ -27,7 +28,7 @@ class SuppliedArm(CellMeans):
         self._search, self._width = search, 0
         self._takers: dict[Path, dict[str, pd.Index]] = {}  # each cohort's ids in each table
 
-    def vectors(self, cohort: Cohort, positions: Ints) -> Iterator[tuple[Ints, Floats]]:
+    def sums(self, cohort: Cohort, positions: Ints, group_of: Ints) -> Iterator[Sums]:
         rows = cohort.cells["row"].to_numpy()[positions]
         read = self._from_obsm if self._kind == "obsm" else self._from_table
         times, whole = np.zeros((2, len(rows)), int)
@@ -35,7 +36,8 @@ class SuppliedArm(CellMeans):
             self._check_width(vectors.shape[1])
             np.add.at(times, places, 1)
             whole[places] = np.isfinite(vectors).all(axis=1)
-            yield positions[places], np.nan_to_num(vectors, posinf=0, neginf=0)
+            finite = np.nan_to_num(vectors, posinf=0, neginf=0)
+            yield summed(finite, places, group_of[places], unit_length=self.plan.unit_length)
         for fault, wrong in (
             ("no embedding", times == 0),
             ("more than one row", times > 1),
@@ -61,7 +63,7 @@ class SuppliedArm(CellMeans):
             )
 
     def _from_obsm(self, cohort: Cohort, rows: Ints) -> Iterator[tuple[Ints, Floats]]:
-        for number, places, theirs in cohort.source.by_library(rows):
+        for number, places, theirs in by_library(cohort.source.starts, rows):
             library = cohort.source.libraries[number]
             if self._where not in library.obsm:
                 raise InputError(

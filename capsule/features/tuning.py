@@ -12,6 +12,7 @@ from capsule.arrays import Floats
 from capsule.cohorts.selection import Cells, Selection
 from capsule.cohorts.text import donor_hash
 from capsule.evidence.facts import TrainingFacts
+from capsule.features.cache import EmbeddingCache
 from capsule.features.embedder import Embedder
 from capsule.features.handles import ModelHandle
 from capsule.locations import tuned_folder
@@ -48,7 +49,7 @@ class Tuning:
         recipe: Recipe,
         after: "Tuning | None" = None,
     ) -> Self:
-        cohort, earlier = train.cohort, model.model.about.tuned
+        cohort, earlier = train.cohort, model.about.tuned
         start = after.origin if after else earlier.origin if earlier else model.plan.arm
         cells = some(len(train.positions), f"{'simulated ' * cohort.source.simulated}cell")
         seen = {
@@ -73,7 +74,7 @@ class Tuning:
             next(sets),
             next(sets),
             self.recipe,
-            self.model.seed,
+            self.model.spec.seed,
             store=writable_folder(tuned_folder()),
             origin=self.origin,
             seen=self.seen,
@@ -108,13 +109,13 @@ class Scoring:
             last_loss=float(f"{np.mean(record.losses[-last:]):.6g}"),
             validation_f1=record.validation_f1,
         )
-        found = (vectors_of(cells, tuned.model, advance) for cells in self.tests)
+        found = (vectors_of(cells, tuned, advance) for cells in self.tests)
         return Scored([np.concatenate(list(map(tuned.log_odds, runs))) for runs in found], facts)
 
 
-def vectors_of(cells: Cells, model: CellModel, advance: Advance) -> Iterator[Floats]:
-    embedder = Embedder(model, cells.counts.genes)
-    return (embedder(counts, advance) for counts in cells.read())
+def vectors_of(cells: Cells, tuned: "Tuned", advance: Advance) -> Iterator[Floats]:
+    cache = EmbeddingCache(tuned.model.fingerprint, f"{tuned.ref} in {tuned.model.precision}")
+    return Embedder(tuned.model, cells.counts.genes, cache)(cells.read(), advance)
 
 
 def tokens_of(cells: Cells, model: CellModel) -> list[Tokens]:

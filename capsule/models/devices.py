@@ -11,8 +11,12 @@ from capsule.models.kernels.onednn import OneDnnKernels, onednn_is_usable
 from capsule.models.kernels.plain import PlainKernels
 
 
+def gpu_count() -> int:
+    return torch.cuda.device_count()
+
+
 def choose_device(name: str) -> torch.device:
-    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present = [f"cuda:{index}" for index in range(gpu_count())]
     present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
     wanted = present[0] if name == "auto" else re.sub("^cuda$", "cuda:0", name)
     if wanted not in present:

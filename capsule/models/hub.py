@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capsule.errors import InputError, UnavailableError
-from capsule.files import check_room, refuse_lfs_pointer, sha256_of
+from capsule.files import check_room, mark_used, refuse_lfs_pointer, sha256_of
 from capsule.locations import cache_folder
 from capsule.models.architecture import Architecture
 from capsule.models.geneformer.config import read_architecture
@@ -138,6 +138,7 @@ def fetch_preset(name: str, *, with_weights: bool) -> Path:
             f"{file.path} is not the file published at revision {file.repository.revision[:8]} of "
             f"{file.repository.name}: it fails its pinned check. Delete it and run again."
         )
+    mark_used(config.repository.root)
     return folder
 
 

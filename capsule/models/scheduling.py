@@ -4,7 +4,9 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import compress
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,6 +23,19 @@ _MOST_THREADS = 16  # more would mostly wait for Python's lock, so each gets sev
 
 def encode(encoder: Encoder, cells: Sequence[Tokens], cores: int | None = None) -> Encoded:
     """Yield, a batch at a time, indices into `cells` and those cells' vectors."""
+    waiting = np.ones(len(cells), bool)
+    while len(left := np.flatnonzero(waiting)):
+        try:
+            for group, vectors in _encode(
+                encoder, [cells[index] for index in left.tolist()], cores
+            ):
+                waiting[left[group]] = False
+                yield left[group].tolist(), vectors
+        except torch.OutOfMemoryError:
+            shrink_batches(encoder.kernels, max(map(len, compress(cells, waiting))))
+
+
+def _encode(encoder: Encoder, cells: Sequence[Tokens], cores: int | None) -> Encoded:
     device = encoder.kernels.device
     groups = list(group_by_length([len(cell) for cell in cells], encoder.kernels.token_budget))
 
@@ -51,12 +66,12 @@ def encode(encoder: Encoder, cells: Sequence[Tokens], cores: int | None = None) 
 
 def shrink_batches(kernels: PlainKernels, longest: int) -> None:
     """After a device has run out of memory."""
-    if kernels.token_budget < 2 * longest:
+    if kernels.token_budget <= longest:
         raise InputError(
             f"{kernels.device} has too little free memory for even one cell of {longest:,} tokens. "
             "Stop what else runs on it, or choose another with --device."
         )
-    kernels.token_budget //= 2
+    kernels.token_budget = max(longest, kernels.token_budget // 2)
     note(f"{kernels.device} ran out of memory, so a batch is now {kernels.token_budget:,} tokens")
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from capsule.files import mark_used
 from capsule.locations import cache_folder
 
 _ENDS = 1 << 20  # a gzip file's checksum is in its last bytes
@@ -21,6 +22,7 @@ def prepared(kind: str, sources: Iterable[Path], build: Callable[[Path], None]) 
     """The folder that `build` fills. It is made again if `sources` change or it loses a file."""
     name = _name(kind, sources)
     if _is_whole(folder := cache_folder() / "prepared" / name):
+        mark_used(folder)
         return folder
     folder = writable_folder() / name
     with FileLock(f"{folder}.lock"):

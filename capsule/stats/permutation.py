@@ -1,6 +1,6 @@
 """The permutation null: the whole classifier again, inner folds and all, on shuffled labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from capsule.stats.classifier import (
 )
 from capsule.stats.designs import Design, FoldFeatures
 from capsule.stats.roc import auc
+
+FoldRun = tuple[Floats, Bools]  # some folds' features, and their training donors
+_FOLDS_A_RUN = 16
 
 
 def shuffled(labels: Bools, strata: Ints, draws: int, seed: int) -> Bools:
@@ -31,8 +34,29 @@ def null_aucs(
     advance: Callable[[float], None] = lambda folds: None,
 ) -> Floats:
     """The pooled leave-one-out AUC under each labelling. Features never depend on labels."""
-    draws, donors = labellings.shape
-    training = all_but_one(labellings[0])
+    parts = [null_scores(classifier, labellings, part, advance) for part in fold_runs(features)]
+    return pooled_aucs(parts, labellings)
+
+
+def fold_runs(features: FoldFeatures) -> list[FoldRun]:
+    """The same however many work on them, so that their number changes no rounding."""
+    everyone = all_but_one(np.zeros(features.shape[1], bool))
+    runs = (slice(start, start + _FOLDS_A_RUN) for start in range(0, len(everyone), _FOLDS_A_RUN))
+    return [
+        (features[run if features.shape[0] > 1 else slice(None)], everyone[run]) for run in runs
+    ]
+
+
+def pooled_aucs(runs: Iterable[Floats], labellings: Bools) -> Floats:
+    scores = np.concatenate(list(runs))
+    return np.array([auc(*draw) for draw in zip(scores.T, labellings, strict=True)])
+
+
+def null_scores(
+    classifier: NestedClassifier, labellings: Bools, run: FoldRun, advance: Callable[[float], None]
+) -> Floats:
+    """(folds, labellings): each fold's held-out donor's log-odds."""
+    (draws, donors), (features, training) = labellings.shape, run
     fits = classifier.inner_folds if len(classifier.c_grid) > 1 else 1
     batches = np.array_split(labellings, min(draws, 1 + draws * fits * donors // VALUES_A_PASS))
 
@@ -45,5 +69,4 @@ def null_aucs(
         advance(len(design.train))
         return np.concatenate(scores, axis=1)
 
-    scores = np.concatenate(list(classifier.over_folds(work, features, training, draws * fits)))
-    return np.array([auc(*draw) for draw in zip(scores.T, labellings, strict=True)])
+    return np.concatenate(list(classifier.over_folds(work, features, training, draws * fits)))
