@@ -89,5 +89,9 @@ fi
 shift
 add_once dev
 cd "$root"
-[ $# = 0 ] && set -- --numprocesses auto --maxprocesses 4 --dist loadfile
+if [ $# = 0 ]; then
+    # The processes fill the cores, and threads that wait for a core spin.
+    export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+    set -- --numprocesses auto --maxprocesses 4 --dist loadfile
+fi
 exec "$venv/bin/python" -m pytest "$@"

@@ -3,7 +3,12 @@ of many gigabytes be written in minutes, and changes nothing about the work of r
 
 import gzip
 import io
+import multiprocessing
+import re
+import time
 import zlib
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -18,9 +23,9 @@ from capsule.plans.schema import Simulation
 GENES, POOL = 17_266, 200
 
 
-def pools(depth, donors=97):
+def pools(depth, donors=97, **changes):
     cases = donors * 3 // 4
-    settings = {"cells": POOL, "genes": GENES, "depth": depth, "effect": 1}
+    settings = {"cells": POOL, "genes": GENES, "depth": depth, "effect": 1} | changes
     pool = simulate(Simulation(cases=cases, controls=donors - cases, **settings))
     # Real files list their genes by position, not by id, which costs capsule a sort.
     pool.var_names = np.random.default_rng(0).permutation(pool.var_names)
@@ -34,6 +39,7 @@ def _obs(pool, rows):
     letters = np.frombuffer(b"ACGT", "S1")[random.integers(4, size=(len(rows), 16))]
     barcodes = letters.view("S16").ravel().astype(str).astype(object)
     obs.index = obs["donor"].to_numpy(object) + "_" + barcodes + "-1"
+    obs["tissue"] = pd.Categorical.from_codes(random.integers(5, size=len(rows)), [*"ABCDE"])
     obs["observation_joinid"] = barcodes
     for column in range(20):
         obs[f"term{column}"] = obs["cell_type"]
@@ -42,8 +48,11 @@ def _obs(pool, rows):
     return obs
 
 
-def write_h5ad(path, pool, repeats, *, compressed):
-    """Chunked as anndata chunks it, with int64 indices where the offsets need them."""
+def write_h5ad(path, pool, repeats, *, compressed, distinct=False):
+    """Chunked as anndata chunks it, with int64 indices where the offsets need them.
+
+    `distinct` adds a few counts at random, so that no cache can tell the cells repeat.
+    """
     donors = pool.n_obs // POOL
     rows = np.arange(pool.n_obs).reshape(donors, 1, POOL).repeat(repeats, axis=1).ravel()
     indptr = np.r_[0, np.diff(pool.X.indptr)[rows].cumsum(dtype=np.int64)]
@@ -64,8 +73,17 @@ def write_h5ad(path, pool, repeats, *, compressed):
                 np.tile(getattr(pool.X[start : start + POOL], name).astype(dtype), repeats)
                 for start in range(0, pool.n_obs, POOL)
             )
+            if distinct and name == "data":
+                runs = map(_jittered, runs)
             _write_chunks(stored, runs, compressed)
     return path
+
+
+def _jittered(counts):
+    random = np.random.default_rng(len(counts))
+    places = random.integers(len(counts), size=len(counts) // 100)
+    counts[places] += random.integers(1, 5, len(places))
+    return counts
 
 
 def _write_chunks(stored, runs, compressed):
@@ -89,3 +107,16 @@ def write_mtx(folder, pool, repeats):
     pool.var.to_csv(folder / "features.tsv.gz", header=False)
     pool.obs[["donor", "disease"]].drop_duplicates().to_csv(folder / "donors.csv", index=False)
     return folder
+
+
+def _measured(work, *arguments):
+    started = time.perf_counter()
+    found = work(*arguments)
+    peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return found, time.perf_counter() - started, int(peak[1]) * 1024 / 1e9
+
+
+def alone(work, *arguments):
+    """The result, the seconds and the peak memory in GB, in a process of its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measured, work, *arguments).result()

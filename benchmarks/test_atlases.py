@@ -1,10 +1,6 @@
 """Atlases of real size. They take 26 GB, and are kept in CAPSULE_BENCHMARK_FILES if it is set."""
 
-import multiprocessing
 import os
-import re
-import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +10,7 @@ import pytest
 from scipy.io import mmread
 
 from benchmarks import atlases
+from benchmarks.atlases import alone
 from capsule.analyses.leave_one_out import features_of
 from capsule.cohorts.counts import BLOCK_CELLS, Counts
 from capsule.cohorts.labels import label_cells
@@ -48,19 +45,6 @@ def forget(path):
     """Empties the page cache of a file, as when an atlas is larger than memory."""
     with path.open("rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def _measured(work, *arguments):
-    started = time.perf_counter()
-    found = work(*arguments)
-    peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return found, time.perf_counter() - started, int(peak[1]) * 1024 / 1e9
-
-
-def alone(work, *arguments):
-    """The result, the seconds and the peak memory in GB, in a process of its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measured, work, *arguments).result()
 
 
 def our_sample(path):

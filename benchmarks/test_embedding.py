@@ -1,5 +1,6 @@
 """Tokenisers and encoder, at the published sizes. Needs only torch, Transformers and SciPy."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pydoc_data.topics import topics
 
@@ -16,8 +17,11 @@ from capsule.models.geneformer.checkpoint import Geneformer, simulated_vocabular
 from capsule.models.geneformer.tokeniser import RankTokeniser
 from capsule.models.hub import PRESETS
 from capsule.models.interface import in_order
+from capsule.models.kernels.plain import PlainKernels
 from capsule.models.model import Model
 from capsule.models.scgpt import checkpoint as scgpt
+from capsule.models.scheduling import on_cores
+from capsule.models.weights import Affine
 from tests.oracles import scgpt as authors
 from tests.oracles.geneformer import (
     embed_padded,
@@ -117,8 +121,8 @@ def test_encoder(race, benchmark, checkpoint, precision, fewest, most):
     assert cosine >= 0.999
 
 
-@pytest.mark.parametrize("pooling", ["cls", "mean"])
-def test_bfloat16_on_trained_weights(race, benchmark, pooling):
+@pytest.fixture(scope="module")
+def bert():
     """Random weights have no outlier activations. BERT has V2-104M's shape, and is trained."""
     name = "google-bert/bert-base-uncased"
     try:
@@ -130,7 +134,12 @@ def test_bfloat16_on_trained_weights(race, benchmark, pooling):
     cells = [np.array(ids, np.int32) for ids in encoded]
     tensors = {key: value.cpu() for key, value in network.state_dict().items()}
     sizes = Architecture(12, 12, 768, 3072, 512, 30_522, "gelu")
-    trained = Geneformer(sizes, simulated_vocabulary(30_522), lambda: tensors, name)
+    return network, Geneformer(sizes, simulated_vocabulary(30_522), lambda: tensors, name), cells
+
+
+@pytest.mark.parametrize("pooling", ["cls", "mean"])
+def test_bfloat16_on_trained_weights(race, benchmark, bert, pooling):
+    network, trained, cells = bert
     model = Model(trained, precision="bfloat16", pooling=pooling, device=DEVICE)
     network.to(DEVICE)
     peers = {"float32": lambda: embed_padded(network, cells, PEER_BATCH, pooling=pooling)}
@@ -194,3 +203,79 @@ def test_scgpt(race, benchmark, whole_human, monkeypatch, precision, pooling, fe
     cosine = worst_centred_cosine(in_order(model.encode(drawn)), theirs["the authors'"])
     benchmark.extra_info["worst centred cosine"] = round(cosine, 5)
     assert cosine >= 0.999
+
+
+def operations(tokens):
+    """Of the matrix products that a cell's `<cls>` needs: every row in all but the last layer."""
+    linear = 4 * SIZES.width**2 + 2 * SIZES.width * SIZES.inner_width
+    return 2 * (SIZES.layers - 1) * tokens * (linear + 2 * SIZES.width * tokens)
+
+
+@pytest.mark.parametrize(("fewest", "most"), [(400, 4000), (1998, 1998), (100, 900)])
+def test_share_of_the_peak(race, benchmark, checkpoint, fewest, most):
+    """The peak is the encoder's own widest product, repeated on every core as it runs them."""
+    if DEVICE != "cpu" or not bfloat16_is_native(torch.device(DEVICE)):
+        pytest.skip("for a CPU with native bfloat16")
+    random, model = np.random.default_rng(2), Model(checkpoint, device=DEVICE)
+    lengths = random.integers(fewest, most + 1, CELLS) + 2
+    cells = [random.integers(4, 20_000, n).astype(np.int32) for n in lengths]
+    weight = Affine(torch.randn(SIZES.inner_width, SIZES.width), torch.zeros(SIZES.inner_width))
+    product, rows = (
+        model.kernels.linear(weight, torch.bfloat16),
+        torch.randn(2048, SIZES.width).bfloat16(),
+    )
+    in_order(model.encode(cells[:1]))
+    cores, times = torch.get_num_threads(), 40
+
+    def repeat(core):
+        with on_cores(1):
+            return [len(product(rows)) for _ in range(times)]
+
+    def peak():
+        with on_cores(cores), ThreadPoolExecutor(cores) as pool:
+            return list(pool.map(repeat, range(cores)))
+
+    work, theirs = (
+        sum(map(operations, lengths.tolist())),
+        2 * cores * times * weight.weight.numel() * len(rows),
+    )
+    peers = {"the peak": peak}
+    found, _ = race(
+        lambda: in_order(model.encode(cells)),
+        peers,
+        rounds=1,
+        peer_rounds=5,
+        peer_share=theirs / work,
+    )
+    benchmark.extra_info["GFLOP a second"] = round(work / benchmark.stats["median"] / 1e9)
+    assert np.isfinite(found).all()
+
+
+class Int8Kernels(PlainKernels):
+    """What int8 linears would give at best: a scale for each row and each output, exact sums."""
+
+    def linear(self, affine, dtype, activation=None):
+        if dtype == torch.float32:  # the `<cls>` row keeps its precision
+            return super().linear(affine, dtype, activation)
+
+        def rounded(values):
+            step = values.abs().amax(1, keepdim=True) / 127
+            return (values / step).round() * step
+
+        plain = super().linear(
+            Affine(rounded(affine.weight), affine.bias), torch.float32, activation
+        )
+        return lambda rows: plain(rounded(rows.float()))
+
+
+@pytest.mark.parametrize("pooling", ["cls", "mean"])
+def test_int8_on_trained_weights(table, bert, pooling):
+    """The reason that there is no such precision. If this fails, it has become worth having."""
+    _, trained, cells = bert
+    exact, coarse = (
+        Model(trained, precision="float32", pooling=pooling, device="cpu") for _ in "ab"
+    )
+    coarse.kernels = Int8Kernels(torch.device("cpu"), torch.bfloat16)
+    cosine = worst_centred_cosine(*(in_order(model.encode(cells)) for model in (exact, coarse)))
+    table("int8 linears", {"Pooling": pooling, "Worst centred cosine": f"{cosine:.4f}"})
+    assert cosine < 0.999

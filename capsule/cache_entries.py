@@ -57,6 +57,8 @@ def cache(*, prune: float | None = None, remove: Sequence[str] = ()) -> list[Cac
             shutil.rmtree(path)
         elif prune is not None:
             remove_leftovers(path)
+    if prune is not None:
+        remove_leftovers(cache_folder() / "prepared")
     return entries
 
 

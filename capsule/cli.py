@@ -1,5 +1,6 @@
 """The commands. Each is a thin call to its Python counterpart, imported when it is needed."""
 
+import errno
 import json
 import os
 import shlex
@@ -14,7 +15,7 @@ from typer import Argument, Option
 import capsule
 from capsule.choices import ASSUMED_BASELINE_AUC, ASSUMED_CORRELATION, Layer, Pooling, Precision
 from capsule.errors import InputError, MismatchError, Problems
-from capsule.locations import in_container, output_is_lost
+from capsule.locations import cache_folder, in_container, output_is_lost
 
 _BAD_INPUT, _MISMATCH, _UNEXPECTED_OUTCOME = 2, 3, 4
 _IDLE_DAYS = 30
@@ -382,4 +383,6 @@ def main() -> None:
             raise
         where = f"{error.filename}: " if error.filename else ""
         _say(f"Error: {where}{error.strerror}. Check the path, its permissions and the free space.")
+        if error.errno in (errno.ENOSPC, errno.EDQUOT) and not error.filename:
+            _say(f"capsule writes to --out, --data and CAPSULE_CACHE ({cache_folder()}).")
         sys.exit(_BAD_INPUT)

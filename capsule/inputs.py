@@ -71,7 +71,8 @@ class Opening:
         self.places, self.plan, self.problems = places, places.plan, Problems()
         self._seeds = self.plan.sampling_seeds if most == "all" else []
         self.cohorts = open_cohorts(places, self.problems, failed_cohorts, most)
-        self._check_genes()
+        if not self.plan.transfer:
+            self._check_genes()
         self._opener = ModelOpener(self.plan.seed, places.for_models, device, pool, failed_models)
         self.arms: list[CellMeans] = []
         for entry in self.plan.models:

@@ -73,7 +73,7 @@ class Places:
             for n in self.plan.census_siblings(name)
         }
         content = json.dumps(
-            [name, [*self.plan.cohorts[name].columns], siblings, self.plan.seed], sort_keys=True
+            [name, self.plan.columns_of(name), siblings, self.plan.seed], sort_keys=True
         )
         stem = re.sub(r"\W+", "-", name, flags=re.ASCII)[:40]
         file = f"census/{stem}-{hashlib.sha256(content.encode()).hexdigest()[:12]}.h5ad"

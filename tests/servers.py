@@ -59,12 +59,15 @@ def serving(root):
 
 
 @contextmanager
-def dask_scheduler(folder, workers):
+def dask_scheduler(folder, workers, threads=1):
     """Dask's own commands, as a cluster would run them. Yields the scheduler's address."""
     file = folder / "scheduler.json"
     common = ["--scheduler-file", str(file), "--host", "127.0.0.1", "--no-dashboard"]
     common += ["--dashboard-address", "127.0.0.1:0"]
-    lines = [["scheduler", "--port", "0"], *[["worker", "--nthreads", "1", "--no-nanny"]] * workers]
+    lines = [
+        ["scheduler", "--port", "0"],
+        *[["worker", "--nthreads", str(threads), "--no-nanny"]] * workers,
+    ]
     quiet = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     started = [
         subprocess.Popen([sys.executable, "-m", "dask", *one, *common], **quiet) for one in lines

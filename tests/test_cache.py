@@ -38,6 +38,8 @@ def test_writers_that_share_a_folder_find_each_others_cells():
     assert caches[0].fill(keys, vectors).tolist() == [True] * 600 + [False] * 5
     np.testing.assert_array_equal(vectors[:600], expected[:600])
     assert len(caches[0]._indexes) < 7
+    assert caches[0].fill(keys[::-7], vectors[:87]).sum() == 86  # now a row at a time
+    np.testing.assert_array_equal(vectors[1:87], expected[::-7][1:])
 
 
 def test_any_damaged_byte_of_a_shard_gives_the_right_vector_or_none():

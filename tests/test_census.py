@@ -110,7 +110,7 @@ def test_a_donors_cells_come_in_a_few_runs_from_all_along_its_rows():
     cells = pd.DataFrame(
         {"soma_joinid": range(9_050), "donor_id": np.repeat([*"abc"], [4_000, 5_000, 50])}
     )
-    rows = choose_cells(cells.sample(frac=1, random_state=0), 600, 1)
+    rows = choose_cells(cells.assign(dataset_id="x").sample(frac=1, random_state=0), 600, 1)
     assert cells["donor_id"][rows].value_counts().to_dict() == {"a": 200, "b": 200, "c": 50}
     assert (np.diff(rows) > 1).sum() <= 2 * RUNS_A_DONOR
     assert len(set(rows[rows < 4_000] // 500)) == RUNS_A_DONOR

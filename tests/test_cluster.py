@@ -9,6 +9,7 @@ import ssl
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
@@ -18,9 +19,10 @@ import pytest
 import capsule
 from capsule.cluster import local
 from capsule.cluster.parcels import Packer, unpack
+from capsule.cohorts.selection import at_cap
 from capsule.progress import unseen
 from capsule.tasks import Lasting, open_pool
-from tests.builders import predictions_of, small_atlas, write_checkpoint, write_plan
+from tests.builders import opened, predictions_of, small_atlas, write_checkpoint, write_plan
 from tests.servers import dask_scheduler
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -92,6 +94,32 @@ def test_a_separate_scheduler_agrees_and_passes_on_errors(alone, tmp_path, monke
             embed(scheduler=address)
         with open_pool(None, address, "cpu") as pool, pytest.raises(TypeError):
             list(pool.map(operator.add, [1], unseen))  # a bug stays a bug
+
+
+def test_tasks_are_spread_over_threaded_workers_until_the_scheduler_goes(
+    tmp_path, capfd, monkeypatch
+):
+    monkeypatch.setattr("capsule.cluster.pool.CONNECT_SECONDS", 2)
+    with ExitStack() as stack:
+        with dask_scheduler(tmp_path, workers=2, threads=4) as address:
+            pool = stack.enter_context(open_pool(2, address, "cpu"))
+            assert len(set(pool.map(lambda task, advance: os.getpid(), [0, 1], unseen))) == 2
+        with pytest.raises(capsule.InputError, match="The scheduler has gone"):
+            list(pool.map(max, [0], unseen))
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_a_worker_reads_the_samples_copy_and_refuses_a_changed_atlas(atlas, tmp_path, monkeypatch):
+    monkeypatch.setattr("capsule.cohorts.cohort.KEPT_BYTES", 1)
+    atlas.write_h5ad(path := tmp_path / "atlas.h5ad")
+    with opened(path) as cohort:
+        parcel = (packer := Packer()).pack(cells := at_cap(cohort, 5).light)
+        sent = parcel.content, {name: one.content for name, one in packer.parcels.items()}
+        theirs = unpack(*sent, {})
+        path.write_bytes(b"")
+        assert (next(theirs.read()) != next(cells.read())).nnz == 0
+        with pytest.raises(capsule.InputError, match="as it was when the run began"):
+            unpack(*sent, {})
 
 
 def test_a_local_cluster_admits_no_stranger_and_gives_up_on_a_fatal_task():

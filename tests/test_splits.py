@@ -62,5 +62,8 @@ def test_matching_balances_every_group_and_ignores_the_order(pairs):
     assert kept["donor"].is_unique
     assert (kept.groupby("group")["label"].mean() == 0.5).all()
     assert np.array_equal(matched_groups(rows[::-1], 0)[::-1], rows["group"])
-    both = rows[rows["dataset"] != ""].groupby("dataset")["label"].nunique() == 2
-    assert kept.empty != both.any()
+    present = rows[rows["group"] >= 0].drop_duplicates(["donor", "dataset"])
+    assert (present.groupby("dataset")["label"].mean() == 0.5).all()
+    if rows["donor"].is_unique:
+        sizes = pd.crosstab(rows["dataset"], rows["label"]).reindex(columns=[0, 1], fill_value=0)
+        assert len(kept) == 2 * sizes.drop(index="", errors="ignore").min(axis=1).sum()

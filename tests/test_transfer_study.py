@@ -166,6 +166,19 @@ def test_a_marker_of_a_commoner_cell_type_tops_the_pooled_list_alone(no_report, 
     assert MARKER in pd.read_csv(run.folder / "genes-vanishing.csv")["gene"].tolist()
 
 
+def test_calling_every_cell_a_case_does_not_meet_t1_and_a_gene_is_found_by_its_symbol(
+    no_report, tmp_path
+):
+    lopsided = {"cases": 100, "controls": 9, "cells": 4, "cell_types": 1}
+    section = {"cell_split": False, "source": {"epochs": 1}, "attention": {"top": 200}}
+    rules = {"T1": {}, "T2": {"gene": "GENE34"}}
+    plan = transfer_plan(tmp_path, lopsided, {"target": lopsided}, section, hypotheses=rules)
+    run = capsule.run(plan, out=tmp_path / "out")
+    assert run.results.pairs(0.1)[0].all_case_f1 > 0.9
+    assert outcomes(run) == {"T1": "not supported", "T2": "inconclusive"}
+    assert run.results.genes.pooled.find("GENE34").gene == "ENSG90000000034"
+
+
 def test_absent_weights_give_a_report_and_no_outcome(tmp_path):
     plan = transfer_plan(tmp_path, {}, {"target": {}}, models=[{"ref": "absent/model"}])
     run = capsule.run(plan, out=tmp_path / "out")
@@ -177,7 +190,8 @@ def test_absent_weights_give_a_report_and_no_outcome(tmp_path):
     ("changes", "words"),
     [
         ({"targets": {"target": {"seed": 0}}}, "in both the training cohort 'source' and"),
-        ({"transfer": {"strata": ["type 9"]}}, "no cell is in the stratum 'type 9'"),
+        ({"targets": {"a": {}, "b": {"seed": 1}}}, "cohort 'a' and the test cohort 'b'"),
+        ({"transfer": {"strata": ["type 9"]}}, "No cohort has the cell type 'type 9'"),
         ({"transfer": {"fractions": [0.5]}}, "'fraction' of 'T1' is not among"),
         ({"transfer": {"test": 0.9}}, "leave no donor to train on"),
         ({"hypotheses": {"H1": {}}}, "'H1' cannot be in a plan with 'transfer'"),

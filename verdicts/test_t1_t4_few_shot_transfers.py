@@ -26,9 +26,12 @@ def evaluated(trial: Trial, fraction: float) -> tuple[list[CellAnalysis], list[s
 
 @pytest.mark.rule("T1")
 def test_t1_few_labels_give_a_high_f1(trial: Trial, rule: T1) -> None:
-    """A few labels give a high F1 in most pairs of a cell type and a target."""
+    """A few labels give a high F1 in most pairs of a cell type and a target.
+
+    Where most cells are cases', calling every cell a case has a high F1. That does not count.
+    """
     pairs, missing = evaluated(trial, rule.fraction)
-    high = sum(round(pair.lead.f1.value, 12) > rule.min_f1 for pair in pairs)
+    high = sum(round(p.lead.f1.value - max(rule.min_f1, p.all_case_f1), 12) > 0 for p in pairs)
     quantity = f"Share of the {len(pairs)} pairs with F1 over {rule.min_f1:g}"
     trial.decide(clause(quantity, high / len(pairs), ">", rule.min_share), missing_cohorts=missing)
 

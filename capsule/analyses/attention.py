@@ -10,6 +10,7 @@ from capsule.cohorts.selection import Cells
 from capsule.evidence.attention import Attention
 from capsule.evidence.facts import GroupFacts
 from capsule.features.tuning import Tuning
+from capsule.genes import Genes, ensembl_id
 from capsule.progress import Advance
 
 
@@ -18,6 +19,7 @@ class Attending:
     group: GroupFacts
     tuning: Tuning
     cells: Cells
+    sought: str | None  # T2's gene, which the model may know by a name that the file lacks
 
     @property
     def cost(self) -> int:
@@ -38,14 +40,19 @@ class Attending:
         donor_of, token_of = (sums.index.get_level_values(n).to_numpy(int) for n in (0, 1))
         tokens, gene_of = np.unique(token_of, return_inverse=True)
         columns = pd.Series(np.arange(len(genes.names))).groupby(tokeniser.column_tokens).first()
+        names, symbols = ([of[n] for n in columns[tokens]] for of in (genes.names, genes.symbols))
+        if self.sought:
+            token = before.tokeniser(Genes([self.sought], [self.sought])).column_tokens[0]
+            for place in np.flatnonzero(tokens == token):
+                (names if ensembl_id(self.sought) else symbols)[place] = self.sought
         return Attention(
             cohort=self.group.cohort,
             stratum=self.group.stratum,
             cells=len(self.cells),
             labels=self.cells.donor_labels,
             tokens=tokens,
-            names=[genes.names[column] for column in columns[tokens]],
-            symbols=[genes.symbols[column] for column in columns[tokens]],
+            names=names,
+            symbols=symbols,
             expression=logs.sum(axis=0, dtype=float)[tokens],
             entries=np.array([donor_of, gene_of], np.int32),
             sums=sums[["cells", "after", "before"]].to_numpy(np.float32).T,

@@ -6,11 +6,13 @@ Every arm of an analysis learns from the same labelled cells and is tested on th
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from capsule.analyses.attention import Attending
 from capsule.analyses.cell_classifier import Embeddings, PrincipalComponents, Probing
 from capsule.analyses.scoring import cell_scores, run_all
 from capsule.arrays import Floats
-from capsule.choices import BASELINE
+from capsule.choices import BASELINE, POOLED
 from capsule.cohorts.groups import Group
 from capsule.cohorts.splits import Split, thinned
 from capsule.evidence import cell_scores as names
@@ -48,7 +50,7 @@ class CrossDisease:
         for source in (group for group in testable if group.facts.cohort == plan.primary):
             tuning = self._add_source(source)
             for group in (one for one in testable if one.facts.stratum == source.facts.stratum):
-                self._add_attention(group, tuning)
+                self._add_attention(group, testable, tuning)
                 if group is not source:
                     self._add_target(group, source.by_donor, tuning)
 
@@ -98,10 +100,18 @@ class CrossDisease:
         labelled = [self._splits[name][-1] for name in analyses]
         self.probes[arm, tuple(analyses)] = Probing.of(features, split, labelled, self._plan)
 
-    def _add_attention(self, group: Group, tuning: Tuning) -> None:
+    def _add_attention(self, group: Group, testable: Sequence[Group], tuning: Tuning) -> None:
+        """The pooled list reads only the cell types with lists, or others' genes would vanish."""
         test, facts = group.by_donor.test, group.facts
+        strata = [one for one in testable if one.facts.stratum != POOLED]
+        if facts.stratum == POOLED and strata:
+            theirs = [one.by_donor.test for one in strata if one.facts.cohort == facts.cohort]
+            if not theirs:
+                return
+            test = test.where(np.any([cells.holds(test.positions) for cells in theirs], axis=0))
         cells = thinned(test, self._section.attention.cells / len(test.positions), self._plan.seed)
-        self.attending[facts.cohort, facts.stratum] = Attending(facts, tuning, cells.light)
+        sought = self._plan.hypotheses.t2.gene if self._plan.hypotheses.t2 else None
+        self.attending[facts.cohort, facts.stratum] = Attending(facts, tuning, cells.light, sought)
 
     @property
     def jobs(self) -> list[Scoring]:

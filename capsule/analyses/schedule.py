@@ -1,6 +1,7 @@
 """Which analyses a plan runs, on which cells and with which classifier."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from capsule.analyses.classifiers import classifier_for, null_classifier
 from capsule.analyses.controls import Controls
@@ -23,10 +24,10 @@ def analyse(
 ) -> dict[str, Scores]:
     classifier, main = classifier_for(plan, PRIMARY), samples.main
 
-    def again(cells: Selection) -> Scores:
+    def compared(cells: Selection) -> Scores:
         return calibrated(features_of(arms, cells), cells, classifier)
 
-    features = features_of(arms, main)
+    features, again = features_of(arms, main), cache(compared)
     primary = calibrated({**features, **controls.features(main, features)}, main, classifier)
     analyses = {PRIMARY: primary}
     if plan.has_registered:
@@ -41,9 +42,9 @@ def analyse(
     for stratum in samples.strata:
         if stratum.cells:
             name = names.stratum_analysis(stratum.facts.kind, stratum.facts.name)
-            analyses[name] = again(stratum.cells).without_features()
+            analyses[name] = compared(stratum.cells).without_features()
     for seed, cells in samples.resampled.items():
-        analyses[names.seed_analysis(seed)] = again(cells).without_features()
+        analyses[names.seed_analysis(seed)] = compared(cells).without_features()
     return analyses
 
 

@@ -17,7 +17,9 @@ from capsule.errors import InputError, UnavailableError
 
 _REPORT_EVERY_SECONDS = 1
 _ONE_AT_A_TIME = threading.Lock()  # a task takes all of its worker's cores, and its GPU
-_KEPT: dict[str, dict[str, Any]] = {}  # each run's lasting objects
+_KEPT: dict[str, dict[str, Any]] = {}  # each run's lasting objects, the latest last
+_MOST_RUNS = 2  # since one that was killed never says that it has ended
+_ENDED: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ def perform(
 
     def advance(amount: float) -> None:
         nonlocal unreported, reported_at
+        if setting.run in _ENDED:
+            raise InputError("The run has ended.")
         unreported += float(amount)
         if time.monotonic() - reported_at > _REPORT_EVERY_SECONDS:
             worker.log_event(setting.run, (topic, unreported))
@@ -46,9 +50,9 @@ def perform(
     try:
         with _ONE_AT_A_TIME:
             _enter(setting, setting.cores or worker.state.nthreads)
-            if setting.run not in _KEPT:
-                _KEPT.clear()  # a run that was killed never says that it has ended
-            kept = _KEPT.setdefault(setting.run, {})
+            kept = _KEPT[setting.run] = _KEPT.pop(setting.run, {})
+            for run in list(_KEPT)[:-_MOST_RUNS]:
+                _KEPT.pop(run, None)
             function, argument = (unpack(content, lasting, kept) for content in (work, task))
             with threadpool_limits(tasks.cores_of_this_worker):  # once their libraries are loaded
                 return function(argument, advance), unreported
@@ -58,6 +62,8 @@ def perform(
 
 
 def forget(run: str) -> None:
+    """Its task, if one is still going, stops at its next report of progress."""
+    _ENDED.add(run)
     _KEPT.pop(run, None)
 
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,7 @@ class Counts(Lasting):
     def __init__(self, source: Source, where: str | None = None, genes: str | None = None) -> None:
         if source.obs.shape[0] == 0:
             raise InputError(f"{source.name} holds no cells. Name a file that does.")
-        self.source = source
+        self.source, self._stamps = source, {path: _stamp(path) for path in source.paths}
         found: dict[int, tuple[str, int]] = {}
         lists: dict[int, GeneColumns] = {}  # by the identity of `var`, which libraries share
         problems = Problems()
@@ -110,7 +111,20 @@ class Counts(Lasting):
     def __getstate__(self) -> dict[str, Any]:
         """A worker gets where each row is, and nothing of `obs`."""
         parts = {n: replace(p, matrix=p.ready(), barcodes=None) for n, p in self._parts.items()}
-        return {"genes": self.genes, "_starts": self._starts, "_parts": parts}
+        return {
+            "genes": self.genes,
+            "_starts": self._starts,
+            "_parts": parts,
+            "_stamps": self._stamps,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for path in (path for path, stamp in self._stamps.items() if _stamp(path) != stamp):
+            raise InputError(
+                f"A worker does not find {path} as it was when the run began. Keep it unchanged, "
+                "on a file system that every node shares, and run again."
+            )
 
     def read(self, rows: Ints) -> csr_array:
         """The given rows, in the given order."""
@@ -143,6 +157,12 @@ class Counts(Lasting):
                     yield done, future.result()
             for done, future in ahead:
                 yield done, future.result()
+
+
+def _stamp(path: Path) -> tuple[int, int] | bool:
+    return (
+        ((state := path.stat()).st_size, int(state.st_mtime)) if path.is_file() else path.exists()
+    )
 
 
 def passes_filter(source: Source) -> Bools:

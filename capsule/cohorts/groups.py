@@ -29,7 +29,7 @@ def split_into_groups(
     shares = plan.test, plan.validation, seed
     source, splits = next(iter(cohorts)), {n: by_donor(c, *shares) for n, c in cohorts.items()}
     types = {name: cells.cells["cell_type"].map(folded) for name, cells in cohorts.items()}
-    for stratum, members in {POOLED: None, **_strata(cohorts[source], plan)}.items():
+    for stratum, members in {POOLED: None, **_strata(cohorts, plan)}.items():
         unsourced = None
         for name, whole in cohorts.items():
             cells = whole if members is None else whole.where(types[name].isin(members).to_numpy())
@@ -43,9 +43,9 @@ def split_into_groups(
             yield Group(facts, split, leaky)
 
 
-def _strata(source: Selection, plan: TransferPlan) -> dict[str, list[str]]:
+def _strata(cohorts: Mapping[str, Selection], plan: TransferPlan) -> dict[str, list[str]]:
     """Each one's cell types, folded."""
-    cohort = source.cohort
+    cohort = (source := next(iter(cohorts.values()))).cohort
     found = sorted(set(source.cells["cell_type"]) - {""})
     if not plan.strata:
         spelled = {folded(name): name for name in found}
@@ -56,14 +56,17 @@ def _strata(source: Selection, plan: TransferPlan) -> dict[str, list[str]]:
                 f"'{POOLED}'. List those that you want under 'transfer: strata'."
             )
         return {name: [key] for key, name in spelled.items()}
-    known = set(map(folded, cohort.labelled.cells["cell_type"].cat.categories))
-    strata = {name: list(map(folded, members)) for name, members in plan.strata.items()}
-    if unknown := [name for name, members in strata.items() if known.isdisjoint(members)]:
+    labelled = (cells.cohort.labelled.cells for cells in cohorts.values())
+    known = {folded(name) for cells in labelled for name in cells["cell_type"].cat.categories}
+    unknown = [
+        name for names in plan.strata.values() for name in names if folded(name) not in known
+    ]
+    if unknown and not cohort.plan.census:  # whose sample may simply lack a type
         raise InputError(
-            f"{cohort.source.name}: no cell is in the stratum {listed(unknown)}. Under 'transfer: "
-            f"strata', use values of the column '{cohort.plan.cell_type}': {listed(found, 30)}."
+            f"No cohort has the cell type {listed(unknown)}. Under 'transfer: strata', use values "
+            f"of the column '{cohort.plan.cell_type}', such as: {listed(found, 30)}."
         )
-    return strata
+    return {name: list(map(folded, members)) for name, members in plan.strata.items()}
 
 
 def _sizes(cells: Selection) -> Sizes:

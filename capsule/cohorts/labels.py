@@ -45,8 +45,11 @@ def label_cells(
     diagnoses = regrouped(spelled, folded)
     cells["label"] = -1
     for label, key in enumerate(("control", "case")):
+        values = getattr(plan, key)
+        if plan.census:  # each donor there was given the first value that it has
+            values = [one for one in values if folded(one) in diagnoses.cat.categories] or values
         with problems.noted():
-            cells.loc[holding(source, plan.label, getattr(plan, key), key), "label"] = label
+            cells.loc[holding(source, plan.label, values, key), "label"] = label
 
     excluded: Exclusions = Counter()
     kept = np.ones(len(cells), bool)

@@ -91,7 +91,9 @@ def _open(
 ) -> None:
     own, primary = plan.cohorts[name], name == plan.primary
     with problems.noted():
-        trained_on = [] if primary else plan.shared_donors(name, plan.primary)
+        earlier = [a for a, b in plan.trained_and_tested if b == name] if plan.transfer else []
+        others = earlier or [plan.primary] * (not primary)
+        trained_on = [donor for other in others for donor in plan.shared_donors(name, other)]
         found.labelled[name] = label_cells(source, own, trained_on, plan.seed)
     with problems.noted():
         found.counts[name] = Counts(source, own.counts, own.genes)

@@ -1,6 +1,5 @@
 """A sample's counts, kept between the many passes that arms make over them."""
 
-import tempfile
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +9,7 @@ from scipy.sparse import csr_array
 
 from capsule.arrays import Ints
 from capsule.cohorts.counts import BLOCK_CELLS, Counts
-from capsule.files import free_bytes
+from capsule.files import free_bytes, remove_leftovers, scratch_beside
 from capsule.progress import note, progress
 from capsule.readers.matrices import Matrix, RowMajor
 from capsule.readers.prepared import writable_folder
@@ -42,6 +41,7 @@ class SampledCounts(Lasting):
         size = entries * (_VALUE.itemsize + column_type(probed.shape[1]).itemsize)
         if self._fits:
             return
+        remove_leftovers(writable_folder())
         if _SPARE_ROOM * size < free_bytes(writable_folder()):
             self._copy = self._copied(name)
         else:
@@ -51,8 +51,8 @@ class SampledCounts(Lasting):
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker reads the atlas itself."""
-        return vars(self) | {"_blocks": {}, "_copy": None}
+        """A worker reads for itself: the atlas, or the scratch file."""
+        return vars(self) | {"_blocks": {}}
 
     def read(self, positions: Ints) -> Iterator[tuple[Ints, csr_array]]:
         """Yield the rising `positions` in runs, each with its counts, which must not be changed."""
@@ -72,11 +72,14 @@ class SampledCounts(Lasting):
         """One pass in the file's own order inflates and sorts everything once."""
         shape = len(self._rows), len(self._counts.genes.names)
         kind, (starts, stops), written = column_type(shape[1]), np.zeros((2, shape[0]), int), 0
-        # These have no name, so they vanish however the process ends.
-        columns, values = (tempfile.TemporaryFile(dir=writable_folder()) for _ in range(2))  # noqa: SIM115
-        with progress(f"Copying the sample of {name}", shape[0]) as advance:
-            for file in (columns, values):
-                weakref.finalize(self, file.close)
+        paths = [scratch_beside(writable_folder() / part) for part in ("columns", "values")]
+        for path in paths:
+            weakref.finalize(self, path.unlink, missing_ok=True)
+        with (
+            progress(f"Copying the sample of {name}", shape[0]) as advance,
+            paths[0].open("wb") as columns,
+            paths[1].open("wb") as values,
+        ):
             for places, piece in self._counts.pieces(self._rows):
                 offsets = piece.indptr.astype(int) + written
                 starts[places], stops[places], written = offsets[:-1], offsets[1:], offsets[-1]
@@ -88,10 +91,5 @@ class SampledCounts(Lasting):
                     places[np.searchsorted(piece.indptr, too_large, "right") - 1]
                 ] = False
                 advance(len(places))
-        columns.flush()
-        values.flush()
-        vectors = (
-            FileVector.flat(file.fileno(), dtype, written)
-            for file, dtype in ((columns, kind), (values, _VALUE))
-        )
+        vectors = map(FileVector.flat, paths, (kind, _VALUE), (written, written))
         return RowMajor(shape, starts, stops, *vectors)

@@ -13,7 +13,7 @@ from capsule.plans.schema import Plan
 @dataclass(frozen=True)
 class Samples:
     main: Selection
-    levels: dict[Cap, Selection]  # one of them may be `main`
+    levels: dict[Cap, Selection]  # some may be `main`, or each other
     strata: list[Stratum]
     resampled: dict[int, Selection]  # by seed
     external: list[Selection]
@@ -32,11 +32,14 @@ def draw_samples(
     resampled: Mapping[int, Cohort],
     external: list[Selection],
 ) -> Samples:
+    # Samples are nested, so two of one size are the same cells, and are analysed once.
+    by_size, levels = {len(main.positions): main}, {}
+    for cap in plan.levels:
+        cells = at_cap(main.cohort, cap)
+        levels[cap] = by_size.setdefault(len(cells.positions), cells)
     return Samples(
         main=main,
-        levels={
-            cap: main if cap == plan.cells else at_cap(main.cohort, cap) for cap in plan.levels
-        },
+        levels=levels,
         strata=strata,
         resampled={
             seed: Selection(f"seed {seed}", cohort, cohort.within(plan.cells))

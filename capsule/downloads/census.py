@@ -50,7 +50,7 @@ def extract(plan: Plan, paths: Mapping[str, Path]) -> None:
             own = siblings[name].census or settings
             rows = choose_cells(_cells_of(human.obs, where, theirs), own.cells, plan.seed)
             note(f"Reading {some(len(rows), 'cell')} of {name} from the Census into {path}")
-            cells = _read(human, rows, [*_KEYS, *_FACTS, *siblings[name].columns])
+            cells = _read(human, rows, [*_KEYS, *_FACTS, *plan.columns_of(name)])
             labels = theirs.drop_duplicates("donor_id").set_index("donor_id")["diagnosis"]
             cells.obs["disease"] = cells.obs["donor_id"].astype(str).map(labels)
             cells.uns["citation"] = _citation(census, settings.version, theirs["dataset_id"])
@@ -85,7 +85,8 @@ def _opened(version: str) -> Iterator[Any]:
     except (tiledbsoma.SOMAError, tiledbsoma.DoesNotExistError, RuntimeError, KeyError) as error:
         raise UnavailableError(
             f"The Census {version} could not be read ({type(error).__name__}). Check the network, "
-            "or CAPSULE_CENSUS if that names a copy; or name your own file with --cohort NAME=PATH."
+            "any CAPSULE_CENSUS, and that 'where' names only columns of text; or name your own "
+            "file with --cohort NAME=PATH."
         ) from error
 
 

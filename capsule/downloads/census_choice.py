@@ -12,6 +12,7 @@ from capsule.cohorts.sampling import donor_lottery
 from capsule.cohorts.text import donor_key, folded
 from capsule.plans.schema import CohortPlan
 
+_NOBODY = ("", "pooled", "unknown", "na")
 RUNS_A_DONOR = 8  # one alone could lie within a single cell type
 
 
@@ -23,7 +24,7 @@ def choose_donors(
     No donor is in two cohorts. One with two cohorts' diseases is in neither, and so is an id that
     is a case in one dataset and a control in another, or is spelled in two ways.
     """
-    found = found[found["donor_id"] != ""].sort_values(["donor_id", "dataset_id"])
+    found = found[~found["donor_id"].isin(_NOBODY)].sort_values(["donor_id", "dataset_id"])
     found = found[
         found.groupby(found["donor_id"].map(donor_key))["donor_id"].transform("nunique") == 1
     ]
@@ -73,15 +74,17 @@ def _dealt(
 
 def choose_cells(cells: pd.DataFrame, total: int, seed: int) -> Ints:
     """About `total` rising ids, in a few runs of neighbours a donor: scattered reads are slow."""
-    rows_of = cells.groupby("donor_id", observed=True)["soma_joinid"]
-    each, chosen = -(-total // rows_of.ngroups), []
-    for donor, ids in rows_of:
-        runs = min(RUNS_A_DONOR, each)
-        parts = np.array_split(np.sort(ids), runs)
-        offsets = donor_lottery((f"{donor} {run}" for run in range(runs)), seed, "runs")
-        for part, run, offset in zip(
-            parts, np.array_split(range(each), runs), offsets, strict=True
-        ):
-            start = int(offset * max(0, len(part) - len(run) + 1))
-            chosen.append(part[start : start + len(run)])
+    sizes, chosen = cells["donor_id"].value_counts().loc[lambda count: count > 0], []
+    each = -(-total // len(sizes))
+    for (donor, dataset), ids in cells.groupby(["donor_id", "dataset_id"], observed=True)[
+        "soma_joinid"
+    ]:
+        # Some from each of a donor's datasets, by which it was matched.
+        wanted = max(1, round(each * len(ids) / sizes[donor]))
+        runs = min(RUNS_A_DONOR, wanted)
+        parts, lengths = np.array_split(np.sort(ids), runs), np.array_split(range(wanted), runs)
+        offsets = donor_lottery((f"{donor} {dataset} {run}" for run in range(runs)), seed, "runs")
+        for part, length, offset in zip(parts, map(len, lengths), offsets, strict=True):
+            start = int(offset * max(0, len(part) - length + 1))
+            chosen.append(part[start : start + length])
     return np.sort(np.concatenate(chosen))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Self
 
@@ -65,7 +66,7 @@ class Evidence:
             plan.hypotheses.h2 and plan.clustered in facts.cohorts and not facts.subtypes_untestable
         )
         clusters = Clusters.read(folder) if tested else None
-        lists = range(sum(not group.untestable for group in facts.groups) if facts.models else 0)
-        attention = [Attention.read(folder / attention_file(number)) for number in lists]
+        lists = takewhile(Path.exists, (folder / attention_file(number) for number in count()))
+        attention = list(map(Attention.read, lists))
         scores, cell_scores = read_scores(folder), read_cell_scores(folder)
         return cls(plan, text, lock, facts, scores, null, clusters, cell_scores, attention)

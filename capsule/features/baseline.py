@@ -108,7 +108,7 @@ class Baseline:
             folds.append(_Fold(genes, centre, count, data.logs.of_donors(~fold)))
         union = np.unique(np.concatenate([fold.genes for fold in folds]))
         # Any origin gives the same result; one near every fold's mean lets float32 hold it.
-        origin = data.log_sums.sum(axis=0) / data.cells.sum()
+        origin = (data.log_sums.sum(axis=0) / data.cells.sum()).astype(np.float32)
         total = data.scatter(union, origin[union]).astype(np.float32)
         return self._pool.map(
             _Scatter(union, origin, total, self.plan.components).fit, folds, advance

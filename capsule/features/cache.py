@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -39,6 +40,7 @@ class EmbeddingCache:
     def __init__(self, fingerprint: str, label: str) -> None:
         self.folder, self._label, self._warned = embeddings_folder() / fingerprint, label, False
         self._shards: list[str] = []
+        self._checked: dict[str, tuple[int, tuple[int, int]]] = {}  # its vectors' offset and shape
         self._indexes: list[_Index] = []  # each under half the last, so a key is sorted few times
         remove_leftovers(self.folder)
         mark_used(self.folder)
@@ -55,10 +57,21 @@ class EmbeddingCache:
             listed, places = index.find(keys)
             shards, rows = places.T
             for shard in np.unique(shards[listed & ~found]):
-                if (stored := _read(self.folder / self._shards[shard], "vectors")) is not None:
+                if (stored := self._vectors(self._shards[shard], vectors.shape[1])) is not None:
                     wanted = listed & ~found & (shards == shard)
                     vectors[wanted], found[wanted] = stored[rows[wanted]], True
         return found
+
+    def _vectors(self, name: str, width: int) -> Floats | None:
+        """Checked whole at its first use. After that only the rows that are wanted are read."""
+        with suppress(OSError, ValueError, zipfile.BadZipFile):
+            if name in self._checked:
+                return np.memmap(self.folder / name, np.float32, "r", *self._checked[name])
+            if (stored := _read(self.folder / name, "vectors")) is not None:
+                with zipfile.ZipFile(self.folder / name) as shard:  # its vectors come last
+                    self._checked[name] = shard.start_dir - stored.nbytes, (len(stored), width)
+            return stored
+        return None
 
     def add(self, keys: Keys, vectors: Floats) -> None:
         name = hashlib.sha256(keys.tobytes()).hexdigest()[:32]

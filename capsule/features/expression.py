@@ -35,10 +35,11 @@ class LogCells:
             yield counts, 1e6 / np.maximum(counts.sum(axis=1), 1, dtype=float)
 
     def blocks(self, genes: Ints) -> Iterator[Floats]:
-        """Dense."""
+        """Dense, in float32."""
         for counts, scale in self.scaled():
             chosen = counts[:, genes]
-            chosen.data = np.log1p(chosen.data * scale.repeat(np.diff(chosen.indptr)))
+            logs = np.log1p(chosen.data * scale.repeat(np.diff(chosen.indptr)))
+            chosen.data = logs.astype(np.float32)
             yield chosen.toarray()
 
 
@@ -81,6 +82,7 @@ def _moments(logs: LogCells, advance: Advance) -> Floats:
 
 
 def _scatter(genes: Ints, origin: Floats, logs: LogCells, advance: Advance) -> Floats:
+    """Each block's product is in float32, at twice the speed; their sum is not."""
     total = np.zeros((len(genes), len(genes)))
     for block in logs.blocks(genes):
         block -= origin

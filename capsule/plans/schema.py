@@ -1,6 +1,7 @@
 """Every key of a plan. A lock covers only the keys that are written, so no default may change."""
 
 from collections import Counter
+from itertools import combinations
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -266,6 +267,8 @@ class Plan(Section):
     @property
     def trained_and_tested(self) -> list[tuple[str, str]]:
         """The pairs of cohorts that may share no donor."""
+        if self.transfer:
+            return list(combinations([self.primary, *self.external], 2))
         pairs = [(self.primary, name) for name in self.external]
         if rule := self.hypotheses.h3:
             pairs += [(rule.source, name) for name in self.deciding_h3 if name != self.primary]

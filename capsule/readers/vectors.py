@@ -67,7 +67,7 @@ class SlicedVector:
 class FileVector:
     """Straight from the file's bytes, where HDF5 would hold a lock and inflate on one core."""
 
-    file: Path | int  # or an open descriptor
+    file: Path
     dtype: np.dtype[Any]
     chunk: int
     offsets: Ints  # of each chunk in the file
@@ -75,14 +75,14 @@ class FileVector:
     shuffled: bool = False
 
     @classmethod
-    def flat(cls, file: Path | int, dtype: Any, size: int, offset: int = 0) -> "FileVector":
+    def flat(cls, file: Path, dtype: Any, size: int, offset: int = 0) -> "FileVector":
         width = np.dtype(dtype).itemsize
         offsets = np.arange(offset, offset + size * width, _LONGEST_READ * width)
         return cls(file, np.dtype(dtype), _LONGEST_READ, offsets)
 
     def take(self, starts: Ints, stops: Ints) -> np.ndarray:
         out = np.empty((stops - starts).sum(), self.dtype)
-        file = os.dup(self.file) if isinstance(self.file, int) else os.open(self.file, os.O_RDONLY)
+        file = os.open(self.file, os.O_RDONLY)
         try:
             (self._copy if self.deflated is None else self._inflate)(file, starts, stops, out)
         finally:

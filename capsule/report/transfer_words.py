@@ -42,6 +42,7 @@ def context(found: TransferFindings) -> dict[str, object]:
             "targets": learning_curves.MOST_TARGETS,
             "strata": learning_curves.MOST_STRATA,
             "lists": genes.MOST_LISTS,
+            "ranks": genes.MOST_STRATA,
         },
     }
 

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from capsule.choices import POOLED
 from capsule.evidence.attention import Attention
 from capsule.evidence.tables import Row, inert
+from capsule.genes import ensembl_id
 from capsule.plans.training import AttentionPlan
 from capsule.results.transfer_records import GeneList, Genes, RankedGene
 from capsule.stats.cell_metrics import donor_weights
@@ -18,10 +19,11 @@ _Names = dict[int, tuple[str, str]]  # by token: a gene's name and symbol
 
 
 def gene_results(attention: Sequence[Attention], plan: AttentionPlan, seed: int) -> Genes:
-    names: _Names = {}  # cohorts may name one gene differently, and the first decides
+    names: _Names = {}  # cohorts may name one gene differently, and the first with a symbol decides
     for one in attention:
         for token, name, symbol in zip(one.tokens.tolist(), one.names, one.symbols, strict=True):
-            names.setdefault(token, (name, symbol))
+            if token not in names or (ensembl_id(names[token][1]) and not ensembl_id(symbol)):
+                names[token] = names.get(token, (name,))[0], symbol or name
     lists, by_cohorts = [], {}
     for stratum in dict.fromkeys(one.stratum for one in attention):
         parts = [one for one in attention if one.stratum == stratum]

@@ -6,7 +6,7 @@ from capsule.choices import POOLED
 from capsule.plans.schema import Plan
 from capsule.results.cautions import input_cautions, standing_cautions
 from capsule.results.transfer_records import TransferResults
-from capsule.wording import named_or_counted, number
+from capsule.wording import named_or_counted, number, some
 
 _FEW_TEST_DONORS = 10  # in a class
 _INFLATED = 0.1  # of cell AUC
@@ -34,6 +34,12 @@ def _about_design(plan: Plan, results: TransferResults) -> Iterator[str]:
         yield (
             f"Splitting cells in place of donors would raise the cell AUC of {whose} from "
             f"{number(before)} to {number(after)}. No verdict uses that split."
+        )
+    rule = plan.hypotheses.t1
+    if rule and (easy := sum(p.all_case_f1 > rule.min_f1 for p in results.pairs(rule.fraction))):
+        yield (
+            f"In {some(easy, 'pair')}, calling every cell a case has an F1 over {rule.min_f1:g}. "
+            "T1 counts a pair only where the model does better than that."
         )
     if unmatched := [name for name in facts.cohorts if not plan.cohorts[name].dataset]:
         yield (

@@ -35,7 +35,7 @@ def draw(found: TransferFindings) -> Figure:
 
 
 def _short(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
 
 
 def _overlap(axes: Axes, lists: Sequence[GeneList]) -> None:
