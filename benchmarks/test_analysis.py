@@ -14,7 +14,8 @@ import capsule
 from capsule.cohorts.selection import at_cap
 from capsule.cohorts.simulation import simulate
 from capsule.features.baseline import Baseline
-from capsule.plans.schema import BaselinePlan, Simulation
+from capsule.plans.analysis import BaselinePlan
+from capsule.plans.schema import Simulation
 from capsule.stats.bootstrap import bootstrap_difference, resampled_aucs
 from capsule.stats.classifier import all_but_one
 from capsule.stats.permutation import null_aucs, shuffled

@@ -7,7 +7,7 @@ from scipy.stats import norm
 from capsule.cohorts.selection import at_cap
 from capsule.features.baseline import Baseline
 from capsule.features.controls import Pseudobulk
-from capsule.plans.schema import BaselinePlan
+from capsule.plans.analysis import BaselinePlan
 from capsule.stats.classifier import all_but_one
 from capsule.stats.power import Power, Thresholds, assumed_noise
 from tests.builders import opened

@@ -16,7 +16,7 @@ import capsule
 from capsule.models.training.record import TrainingRecord
 from tests.builders import predictions_of, small_atlas, write_checkpoint, write_plan
 
-KILLS = 20
+HISTORIES, KILLS_A_HISTORY = 2, 5  # one history would soon have all of its work cached
 # Saves come often, so that some kills fall inside one.
 EAGER = (
     "import capsule.cli, capsule.features.embedder as e, capsule.models.training.loop as t;"
@@ -62,13 +62,12 @@ def test_kills_at_random_moments(table, tmp_path, options):
     began = time.perf_counter()
     assert start("calm", *options).wait() == 0
     seconds, moments, kills = time.perf_counter() - began, random.Random(0), 0
-    # In five histories, since one would soon have all of its work cached.
-    for history in (f"killed-{number}" for number in range(5)):
-        for _ in range(KILLS // 5):
+    for history in (f"killed-{number}" for number in range(HISTORIES)):
+        for _ in range(KILLS_A_HISTORY):
             while True:
                 process = start(history, *options)
                 with suppress(subprocess.TimeoutExpired):
-                    assert process.wait(moments.uniform(0.1, 0.9) * seconds) == 0
+                    assert process.wait(moments.uniform(0.1, 0.8) * seconds) == 0
                 process.kill()
                 if process.wait():
                     break

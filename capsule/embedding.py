@@ -19,7 +19,7 @@ from capsule.errors import InputError
 from capsule.features.embedder import CELLS_A_TASK, Embedder
 from capsule.features.handles import ModelHandle, ModelSpec
 from capsule.files import remove_leftovers, written_whole
-from capsule.plans.schema import ModelPlan
+from capsule.plans.analysis import ModelPlan
 from capsule.progress import Advance, note, progress
 from capsule.tasks import open_pool
 

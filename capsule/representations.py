@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from capsule.arrays import Floats
 from capsule.choices import DEFAULT_SEED
 from capsule.errors import InputError
-from capsule.plans.schema import FEWEST_IN_A_CLASS, MOST_DONORS, ClassifierPlan
+from capsule.plans.analysis import ClassifierPlan
+from capsule.plans.schema import FEWEST_IN_A_CLASS, MOST_DONORS
 from capsule.stats.calibrated import Auc, calibrated_auc, calibrated_difference
 from capsule.stats.classifier import NestedClassifier
 from capsule.stats.delong import Difference

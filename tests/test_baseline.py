@@ -7,7 +7,7 @@ from capsule.analyses.leave_one_out import pooled
 from capsule.cohorts.selection import at_cap
 from capsule.errors import InputError
 from capsule.features.baseline import Baseline
-from capsule.plans.schema import BaselinePlan, ClassifierPlan
+from capsule.plans.analysis import BaselinePlan, ClassifierPlan
 from capsule.stats.classifier import NestedClassifier
 from capsule.stats.roc import auc
 from tests.builders import opened, small_atlas

@@ -14,7 +14,7 @@ from capsule.cohorts.selection import at_cap
 from capsule.cohorts.sources import Source
 from capsule.features.adjusted import Adjusted
 from capsule.features.controls import Composition, Covariates, Depth, Pseudobulk
-from capsule.plans.schema import BaselinePlan
+from capsule.plans.analysis import BaselinePlan
 from capsule.stats.calibrated import calibrated_auc
 from capsule.stats.classifier import all_but_one
 from capsule.stats.refits import leave_pairs_out

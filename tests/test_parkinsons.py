@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import capsule
+from capsule.plans.analysis import PermutationPlan
 from capsule.plans.loading import load_plan
-from capsule.plans.schema import PermutationPlan
 from tests.builders import pages_of, predictions_of
 from tests.replicas import CENSUS, FULLARD, repinned, write_mirror
 from tests.servers import serving

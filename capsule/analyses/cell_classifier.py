@@ -11,7 +11,8 @@ from capsule.cohorts.selection import Cells
 from capsule.cohorts.splits import Split
 from capsule.features.baseline import Baseline
 from capsule.features.tuning import Tuning, vectors_of
-from capsule.plans.schema import BaselinePlan, Plan
+from capsule.plans.analysis import BaselinePlan
+from capsule.plans.schema import Plan
 from capsule.progress import Advance
 from capsule.stats.holdout import holdout_log_odds
 

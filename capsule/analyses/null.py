@@ -11,7 +11,7 @@ from capsule.cohorts.covariates import usual_group
 from capsule.cohorts.selection import Selection
 from capsule.evidence.nulls import Null
 from capsule.evidence.scores import Scores
-from capsule.plans.schema import PermutationPlan
+from capsule.plans.analysis import PermutationPlan
 from capsule.progress import progress
 from capsule.stats.classifier import NestedClassifier
 from capsule.stats.permutation import fold_runs, null_scores, pooled_aucs, shuffled

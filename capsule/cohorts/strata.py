@@ -8,7 +8,8 @@ import numpy as np
 from capsule.cohorts.selection import Selection
 from capsule.errors import InputError
 from capsule.evidence.facts import StratumFacts
-from capsule.plans.schema import FEWEST_IN_A_CLASS, StrataPlan
+from capsule.plans.analysis import StrataPlan
+from capsule.plans.schema import FEWEST_IN_A_CLASS
 
 MOST_STRATA = 500
 

@@ -20,7 +20,7 @@ from capsule.features.components import leading_axes
 from capsule.features.expression import Expression, LogCells
 from capsule.features.variable_genes import variable_genes
 from capsule.genes import Genes, common_genes
-from capsule.plans.schema import BaselinePlan
+from capsule.plans.analysis import BaselinePlan
 from capsule.progress import Advance, progress, unseen
 from capsule.tasks import HERE, Pool
 

@@ -12,7 +12,7 @@ from capsule.arrays import Bools, Floats, Ints
 from capsule.cohorts.cohort import Cohort
 from capsule.cohorts.selection import Selection
 from capsule.evidence.facts import ModelFacts
-from capsule.plans.schema import ModelPlan
+from capsule.plans.analysis import ModelPlan
 
 
 class Sums(NamedTuple):

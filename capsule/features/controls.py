@@ -12,7 +12,7 @@ from capsule.cohorts.covariates import Covariate
 from capsule.cohorts.selection import Selection
 from capsule.features.components import leading_axes
 from capsule.features.variable_genes import variable_genes
-from capsule.plans.schema import BaselinePlan
+from capsule.plans.analysis import BaselinePlan
 
 
 @dataclass(frozen=True)

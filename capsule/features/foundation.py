@@ -19,7 +19,7 @@ from capsule.evidence.manifest import ModelRecord
 from capsule.features.cell_means import CellMeans, Sums, summed
 from capsule.features.embedder import CELLS_A_TASK, Embedder
 from capsule.features.handles import ModelHandle, ModelSpec
-from capsule.plans.schema import ModelPlan
+from capsule.plans.analysis import ModelPlan
 from capsule.progress import Advance, note, progress
 from capsule.tasks import Pool
 

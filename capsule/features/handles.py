@@ -10,7 +10,7 @@ from capsule import tasks
 from capsule.errors import InputError
 from capsule.features.cache import EmbeddingCache
 from capsule.models.interface import About, CellModel
-from capsule.plans.schema import ModelPlan
+from capsule.plans.analysis import ModelPlan
 from capsule.progress import Advance, unseen
 from capsule.tasks import Lasting, Pool
 

@@ -14,7 +14,7 @@ from capsule.errors import InputError, listed
 from capsule.evidence.facts import ModelFacts
 from capsule.features.cell_means import CellMeans, Sums, summed
 from capsule.locations import expanded
-from capsule.plans.schema import ModelPlan
+from capsule.plans.analysis import ModelPlan
 from capsule.readers.cell_tables import read_vectors, rows_of
 from capsule.readers.library import readable
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from capsule.plans.schema import ClassifierPlan
+from capsule.plans.analysis import ClassifierPlan
 from capsule.stats.bootstrap import resampled_aucs
 from capsule.stats.calibrated import calibrated_auc, calibrated_difference
 from capsule.stats.classifier import NestedClassifier
