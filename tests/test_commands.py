@@ -184,7 +184,7 @@ def test_the_demo_runs_and_verifies_from_a_wheel(tmp_path, monkeypatch):
         assert "Verified: " in printed("-m", "capsule", "verify", folder)
     demo = tmp_path / "results/demo"
     outcomes = [v["outcome"] for v in json.loads((demo / "verdicts.json").read_text())["verdicts"]]
-    assert len(outcomes) == 4 * 2
+    assert len(outcomes) == 5 * 2
     assert set(outcomes) <= {"supported", "not supported"}
     assert "not supported" in outcomes
     assert all("Simulated data · Untrained weights" in page for page in pages_of(demo))

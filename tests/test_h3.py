@@ -1,10 +1,13 @@
 """H3: a model fine-tuned on one cohort, beside the same network from random weights."""
 
+import json
+
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
 import capsule
+from capsule.judge.running import judge
 from capsule.plans.loading import load_plan
 from tests.builders import predictions_of, small_atlas, write_plan
 
@@ -55,6 +58,13 @@ def test_a_head_start_is_found_and_its_own_donors_are_refused(checkpoint, tmp_pa
         roc_auc_score(rows["label"], rows["score"])
     )
     assert capsule.verify(second.folder).verdicts == second.verdicts
+
+    stated = json.loads((file := second.folder / "results.json").read_text())
+    cohort = stated["fine_tuned"]["model"]["second"]
+    for auc, gain, supported in [(0.7, 0.1, True), (0.699, 0.1, False), (0.7, 0.099, False)]:
+        cohort["tuned"]["auc"], cohort["gain"]["delta"] = auc, gain
+        file.write_text(json.dumps(stated))
+        assert (judge(second.folder).verdicts[0].outcome == "supported") == supported
 
     with pytest.raises(capsule.InputError, match="was fine-tuned on the donor 'sim0-0001'"):
         run_h3(tmp_path / "c", ref, (0, 5), {"source": "main"})

@@ -10,7 +10,7 @@ from pypdf import PdfReader
 
 import capsule
 from capsule.report.abstract import abstract, title
-from capsule.report.findings import Findings
+from capsule.report.findings import read_findings
 from capsule.wording import interval, number, p_value, signed
 from tests.builders import pages_of, small_atlas, write_plan
 from tests.test_verify import FORMAT_1
@@ -34,7 +34,7 @@ def numbers_in(value):
 
 
 def test_page_one_gives_every_clause_and_warning(folder):
-    found, pages = Findings.read(folder), pages_of(folder)
+    found, pages = read_findings(folder), pages_of(folder)
     for verdict in found.judged.verdicts:
         assert verdict.outcome in pages[0]
         for clause in verdict.clauses:
@@ -48,7 +48,7 @@ def test_page_one_gives_every_clause_and_warning(folder):
 
 
 def test_the_tables_hold_the_results_in_their_places(folder):
-    results, text = Findings.read(folder).results, " ".join(pages_of(folder))
+    results, text = read_findings(folder).results, " ".join(pages_of(folder))
     for name, arm in results.primary.arms.items():
         null = results.permutation.arms[name]
         row = [
@@ -118,7 +118,7 @@ def test_the_html_needs_no_other_file(folder):
     ],
 )
 def test_the_title_and_abstract_follow_the_outcomes(h1, h1c, words):
-    found, outcomes = Findings.read(FORMAT_1), {"H1": h1, "H1c": h1c}
+    found, outcomes = read_findings(FORMAT_1), {"H1": h1, "H1c": h1c}
     verdicts = [
         v.model_copy(update={"outcome": outcomes.get(v.id, v.outcome)})
         for v in found.judged.verdicts

@@ -11,6 +11,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 import capsule
 from capsule.evidence.whole import Evidence
 from capsule.files import hash_files
+from capsule.judge.running import judge
 from tests.builders import pages_of, predictions_of, small_atlas, transfer_plan
 
 SHARED = {"effect": 8, "cell_types": 1, "cases": 20, "controls": 20, "cells": 24}
@@ -133,6 +134,22 @@ def test_verify_passes_and_catches_each_kind_of_change(study, tmp_path):
         (copy / "manifest.json").write_text(json.dumps(manifest | {"files": files}))
         with pytest.raises(capsule.MismatchError, match=words):
             capsule.verify(copy)
+
+
+@pytest.mark.parametrize(
+    ("f1", "low", "outcome"), [(0.901, 0.001, "supported"), (0.9, 0, "not supported")]
+)
+def test_t1_and_t4_at_their_thresholds(study, tmp_path, f1, low, outcome):
+    stated = json.loads((study.folder / "results.json").read_text())
+    for analysis in stated["analyses"]:  # only a split by donor at 10% in a cell type may count
+        counts = analysis["name"] == "donor-split/target/10%/type 1"
+        for arm in analysis["arms"].values():
+            arm["f1"]["value"] = f1 if counts else float(outcome != "supported")
+    stated["advantages"][0]["gains"]["auc"]["ci95"] = [low, 0.5]
+    (tmp_path / "results.json").write_text(json.dumps(stated))
+    shutil.copy(study.folder / "plan.yaml", tmp_path)
+    verdicts = judge(tmp_path).verdicts
+    assert (verdicts[0].outcome, verdicts[3].outcome) == (outcome, outcome)
 
 
 def test_a_second_run_trains_nothing_and_pseudonyms_hide_every_id(

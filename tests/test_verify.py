@@ -11,7 +11,7 @@ import pytest
 
 import capsule
 from capsule import InputError, MismatchError
-from capsule.evidence.tables import tables_of, write_table
+from capsule.evidence.tables import write_table
 from capsule.evidence.whole import Evidence
 from capsule.files import hash_files
 from capsule.judge.running import judge, write_verdicts
@@ -133,7 +133,7 @@ def test_altered_evidence_no_longer_gives_the_results(folder, change):
 def test_a_forgery_of_everything_but_the_features_needs_a_refit(folder, file, key, change, named):
     edit_arrays(folder / f"evidence/{file}.npz", **{key: change})
     evidence = Evidence.read(folder)
-    for name, rows in tables_of(evidence.analyses).items():
+    for name, rows in evidence.tables.items():
         write_table(folder / name, rows)
     summarise(evidence).write(folder)
     edit(folder / "manifest.json", '"format": 1', '"format": 2')
@@ -191,12 +191,9 @@ def test_the_published_values_reach_the_adjudicated_outcomes():
 def test_other_published_values_would_reach_other_outcomes(tmp_path, monkeypatch):
     copy = shutil.copytree(ROOT / "capsule", tmp_path / "capsule")
     values = copy / "published/pd-fm-bench.yaml"
-    edit(values, r"absent_cohorts: .*", "absent_cohorts: []")
     edit(values, r"^subtypes: .*", "subtypes: {arms: {geneformer-v2-104m: {ari: 0.4}}}")
-    tuned = "{auc: 0.8, from_random_weights: 0.7}, adams: {auc: 0.8, from_random_weights: 0.71}"
-    edit(values, r"^elsewhere:", f"fine_tuned: {{wang: {tuned}}}\nelsewhere:")
     monkeypatch.setattr("capsule.judge.running.PACKAGE", copy)
-    assert "H2 supported, H3 not supported" in mismatches("published")
+    assert "H2 supported, H3 not testable" in mismatches("published")
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")

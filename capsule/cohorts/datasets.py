@@ -17,7 +17,7 @@ def matched_groups(rows: pd.DataFrame, seed: int) -> pd.Series:
         return pd.Series(-1, rows.index)
     pairs = usable.drop_duplicates(["donor", "dataset"]).astype({"donor": str, "dataset": str})
     by_donor = pairs.sort_values("dataset").groupby("donor")
-    groups = pd.factorize(by_donor["dataset"].agg("\0".join), sort=True)[0]
+    groups = pd.factorize(by_donor["dataset"].agg(tuple), sort=True)[0]
     donors = by_donor[["label"]].first().assign(group=groups)
     donors = donors.iloc[donor_lottery(donors.index, seed, "matching").argsort()]
     sizes = pd.crosstab(donors["group"], donors["label"]).min(axis=1)
