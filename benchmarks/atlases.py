@@ -23,10 +23,9 @@ from capsule.plans.schema import Simulation
 GENES, POOL = 17_266, 200
 
 
-def pools(depth, donors=97, **changes):
-    cases = donors * 3 // 4
+def pools(depth, cases=72, controls=25, **changes):
     settings = {"cells": POOL, "genes": GENES, "depth": depth, "effect": 1} | changes
-    pool = simulate(Simulation(cases=cases, controls=donors - cases, **settings))
+    pool = simulate(Simulation(cases=cases, controls=controls, **settings))
     # Real files list their genes by position, not by id, which costs capsule a sort.
     pool.var_names = np.random.default_rng(0).permutation(pool.var_names)
     return pool

@@ -206,8 +206,8 @@ def _noise(main: Selection, width: int) -> np.ndarray:
 def _fitting(plan: Plan, inputs: Inputs, tried: Selection, widths: list[int]) -> float:
     main, folds = inputs.samples.main, len(inputs.samples.main.donors)
     baseline, training = Baseline(plan.baseline), all_but_one(tried.labels)
-    one, three = (_seconds(partial(baseline.fold_features, tried, training[:n])) for n in (1, 3))
-    a_fold = max(three - one, 0) / 2
+    one, five = (_seconds(partial(baseline.fold_features, tried, training[:n])) for n in (1, 5))
+    a_fold = max(five - one, 0) / 4
     a_cell = 1.5 * max(one - a_fold, 0) / len(tried.positions)  # held-out cells are read again
 
     strata = [stratum.cells for stratum in inputs.samples.strata if stratum.cells]

@@ -7,6 +7,8 @@ one subtraction and one eigenproblem.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +24,10 @@ from capsule.features.variable_genes import variable_genes
 from capsule.genes import Genes, common_genes
 from capsule.plans.analysis import BaselinePlan
 from capsule.progress import Advance, progress, unseen
+from capsule.stats.threads import side_by_side
 from capsule.tasks import HERE, Pool
 
+_FOLDS_A_TASK = 16
 _FEWEST_COMMON = 0.1  # of the shorter gene list
 
 
@@ -56,7 +60,10 @@ class _Scatter:
     total: Floats
     components: int
 
-    def fit(self, fold: _Fold, advance: Advance) -> _Fit:
+    def fit(self, folds: Sequence[_Fold], advance: Advance) -> list[_Fit]:
+        return list(side_by_side(partial(self._fit, advance), folds))
+
+    def _fit(self, advance: Advance, fold: _Fold) -> _Fit:
         inside = np.searchsorted(self.genes, fold.genes)
         scatter, origin = self.total.take(inside, 0).take(inside, 1).T, self.origin[fold.genes]
         if len(inside):
@@ -110,9 +117,11 @@ class Baseline:
         # Any origin gives the same result; one near every fold's mean lets float32 hold it.
         origin = (data.log_sums.sum(axis=0) / data.cells.sum()).astype(np.float32)
         total = data.scatter(union, origin[union]).astype(np.float32)
-        return self._pool.map(
-            _Scatter(union, origin, total, self.plan.components).fit, folds, advance
-        )
+        scatter = _Scatter(union, origin, total, self.plan.components)
+        runs = [
+            folds[start : start + _FOLDS_A_TASK] for start in range(0, len(folds), _FOLDS_A_TASK)
+        ]
+        return chain.from_iterable(self._pool.map(scatter.fit, runs, advance))
 
 
 def shared_columns(name: str, genes: Genes, other_name: str, other: Genes) -> tuple[Ints, Ints]:
