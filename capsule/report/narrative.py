@@ -82,7 +82,7 @@ def _fine_tuning(found: Findings) -> Iterator[str]:
             "weights)"
             for name, one in found.results.fine_tuned[model].items()
         ]
-        yield f"Fine-tuned on {rule and rule.source}, {model} reached {joined(aucs)}."
+        yield f"Fine-tuned on {rule and rule.source} (Figure 4c), {model} reached {joined(aucs)}."
 
 
 def _levels(found: Findings) -> Iterator[str]:

@@ -14,7 +14,7 @@ from capsule.report.figures import style
 from capsule.report.findings import Findings
 
 _EDGES = np.arange(-2.25, 2.5, 0.5)
-_STAGES = ("reading", "embedding", "fitting", "permuting", "clustering", "judging")
+_STAGES = ("reading", "embedding", "fitting", "permuting", "clustering", "fine-tuning", "judging")
 
 
 def draw(found: Findings) -> Figure:
