@@ -38,11 +38,13 @@ def write_study(folder, name, repeats, depth, models):
         plan["cohorts"][cohort] = {"role": "external", "path": path.name, **COLUMNS}
     subtype = {"keep": {"cell_type": "type 1"}, "column": "subtype", "subtype": "planted"}
     plan["hypotheses"]["H2"] |= subtype | {"marker": "ENSG90000000000"}
+    plan["hypotheses"]["H3"]["cells"] = 5
     plan["models"] = []
     for model, sizes in models.items():
         if not (folder / model).exists():
             write_checkpoint(folder / model, sizes)
-        plan["models"].append({"ref": f"{model}/Geneformer-V2-104M", "name": model})
+        ref = "untrained:" * model.startswith("untrained") + f"{model}/Geneformer-V2-104M"
+        plan["models"].append({"ref": ref, "name": model})
     del plan["overlaps"], plan["deviations"]
     (path := folder / f"{name}-{repeats}.yaml").write_text(yaml.safe_dump(plan, sort_keys=False))
     return path
@@ -80,15 +82,15 @@ def test_a_whole_study_with_cached_embeddings(table, folder, tmp_path, monkeypat
 
 def test_time_and_memory_against_cells(table, folder, tmp_path, monkeypatch):
     measured = []
-    for repeats in (1, 13, 52):
+    for repeats in (52, 13, 1):
         monkeypatch.setenv("CAPSULE_CACHE", str(tmp_path / f"cache-{repeats}"))
-        plan = write_study(folder, "pd-fm-bench-full", repeats, 1_500, {"small": SMALL})
+        plan = write_study(folder, "pd-fm-bench-full", repeats, 1_500, {"untrained": SMALL})
         manifest, seconds, peak = atlases.alone(run, plan, tmp_path / "out")
         measured.append((cells := 97 * atlases.POOL * repeats, seconds / 60, peak))
         row = {"Nuclei": f"{cells:,}", "Seconds": f"{seconds:.0f}", "Peak GB": f"{peak:.1f}"}
         table("Scale", row | stages(manifest))
         print(row | stages(manifest), flush=True)
-        assert manifest["models"]["small"]["cells_embedded"] > 0.99 * cells
+        assert manifest["models"]["untrained"]["cells_embedded"] > 0.99 * cells
         assert peak < 6
     plot(measured, folder / "scale.png")
 

@@ -35,7 +35,7 @@ def alone(tmp_path_factory):
     write_checkpoint(folder / "model")
     plan = write_plan(
         folder,
-        small_atlas(cases=10, controls=10, cells=110),
+        small_atlas(cases=11, controls=10, cells=110),  # so that two workers share a donor
         {"other": small_atlas(seed=1)},
         cells=110,
         models=[{"ref": "model/Geneformer-V2-104M", "precision": "float32"}],
