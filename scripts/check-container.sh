@@ -48,4 +48,8 @@ for out in first second; do
 done
 diff -r "$scratch"/{first,second}/demo/evidence
 cmp "$scratch"/{first,second}/demo/predictions.csv
+
+echo "== The transfer study, on two workers"
+time locked_down --volume "$scratch/first:/out" $image run neuro-transfer-demo --workers 2 >/dev/null
+locked_down --volume "$scratch/first:/out" $image verify /out/neuro-transfer-demo
 echo "The container passes: both runs gave the same evidence and predictions."
