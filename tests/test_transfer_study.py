@@ -106,7 +106,7 @@ def test_the_report_marks_every_page_and_names_what_was_not_testable(study):
     pages = pages_of(study.folder)
     assert all("Simulated data · Untrained weights" in page for page in pages)
     assert "source: not testable in <i>rare</i>" in pages[0]
-    assert "Fine-tuning on source first helps in target" in pages[0]
+    assert "Prior fine-tuning on source helps in target" in pages[0]
     assert len(list((study.folder / "figures").glob("*.png"))) == 4
 
 

@@ -54,7 +54,7 @@ def _title(found: TransferFindings) -> str:
     if t4 and t4.decided:
         verb = "helps" if t4.outcome == "supported" else "is not shown to help"
         every = " in every target" * (t4.outcome != "supported" and len(found.plan.external) > 1)
-        return f"Fine-tuning on {source} first {verb}{every or f' in {targets}'}, on {where}"
+        return f"Prior fine-tuning on {source} {verb}{every or f' in {targets}'}, on {where}"
     if t1 and t1.decided:
         verb = "meets" if t1.outcome == "supported" else "does not meet"
         return f"Few-shot transfer from {source} to {targets} {verb} its bar on {where}"
@@ -111,8 +111,8 @@ def _leak(found: TransferFindings) -> Iterator[str]:
     if both := found.results.both_splits:
         rises = [leaky.lead.auc.value - honest.lead.auc.value for honest, leaky in both]
         yield (
-            f"Splitting cells in place of donors changed the cell AUC by {signed(median(rises))} "
-            f"at the median, and by {signed(max(rises))} at most."
+            f"Splitting cells in place of donors changed the fine-tuned models' cell AUC by "
+            f"{signed(median(rises))} at the median, and by {signed(max(rises))} at most."
         )
 
 
