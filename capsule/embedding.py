@@ -81,7 +81,7 @@ def embed(
         "precision": about.precision,
         "counts_from": matrix.where,
         "dropped_cells": obs.index[~kept].to_numpy(object),
-    }
+    } | ({"tuned": about.tuned.origin} if about.tuned else {})
     uns = {"capsule": details} | ({"simulated": True} if source.simulated else {})
     result = anndata.AnnData(vectors[:filled], obs=obs[kept].copy(), uns=uns)
     note(

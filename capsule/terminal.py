@@ -114,10 +114,11 @@ def show_check(checked: "Checked") -> None:
         print(line)
     if found := checked.estimate:
         stages = ", ".join(f"{name} {duration(s)}" for name, s in found.seconds.items() if s)
+        cells = f", with {some(found.cells_to_embed, 'cell')} to embed"
         print(
             f"\nEstimated from a short trial: {duration(sum(found.seconds.values()))} and "
-            f"{in_bytes(found.memory_bytes)} of memory, with {some(found.cells_to_embed, 'cell')} "
-            f"to embed.\n({stages})"
+            f"{in_bytes(found.memory_bytes)} of memory{cells * ('embedding' in found.seconds)}."
+            f"\n({stages})"
         )
     if not checked.problems:
         print("No problem found.")

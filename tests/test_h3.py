@@ -45,6 +45,7 @@ def test_a_head_start_is_found_and_its_own_donors_are_refused(checkpoint, tmp_pa
     assert roles.groupby(["cohort", "role"]).size().tolist() == [30, 26, 4]
 
     ref = first.results.facts.trainings["fine-tuning-first"]["fine-tuned-untrained-model"].ref
+    assert capsule.embed(cohort(1), ref).uns["capsule"]["tuned"].startswith("untrained-model, ")
     overlap = [{"first": "sim3-0001", "second": "sim4-0002"}]
     second = run_h3(
         tmp_path / "b", ref, (2, 3, 4), {"source": "first", "cells": 5}, overlaps=overlap
