@@ -61,9 +61,9 @@ def test_a_head_start_is_found_and_its_own_donors_are_refused(checkpoint, tmp_pa
     assert capsule.verify(second.folder).verdicts == second.verdicts
 
     stated = json.loads((file := second.folder / "results.json").read_text())
-    cohort = stated["fine_tuned"]["model"]["second"]
+    tested = stated["fine_tuned"]["model"]["second"]
     for auc, gain, supported in [(0.7, 0.1, True), (0.699, 0.1, False), (0.7, 0.099, False)]:
-        cohort["tuned"]["auc"], cohort["gain"]["delta"] = auc, gain
+        tested["tuned"]["auc"], tested["gain"]["delta"] = auc, gain
         file.write_text(json.dumps(stated))
         assert (judge(second.folder).verdicts[0].outcome == "supported") == supported
 
