@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from capsule.arrays import Bools, Floats, Ints
 from capsule.choices import BASELINE, Role
 from capsule.evidence.facts import GroupFacts
-from capsule.evidence.record import reading
+from capsule.evidence.record import numbered_files, reading
 from capsule.evidence.scores import Donor
 from capsule.wording import exact_percent
 
@@ -79,9 +78,7 @@ def write_cell_scores(folder: Path, analyses: Mapping[str, CellScores]) -> None:
 
 def read_cell_scores(folder: Path) -> dict[str, CellScores]:
     analyses = {}
-    for number in count():
-        if not (path := folder / cell_scores_file(number)).exists():
-            break
+    for path in numbered_files(folder, cell_scores_file):
         with reading(path), np.load(path) as stored:
             columns = (stored[key].tolist() for key in ("roles", "cohorts", "donors", "labels"))
             found = CellScores(

@@ -1,7 +1,8 @@
 """The base of every JSON file in a run folder, and the error for any file that cannot be read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count, takewhile
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -18,6 +19,11 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except Exception as error:  # zip, zlib, NumPy and pydantic share no narrower base class
         raise DamagedError(path) from error
+
+
+def numbered_files(folder: Path, name_of: Callable[[int], str]) -> Iterator[Path]:
+    """From number 0, up to the first that is absent."""
+    return takewhile(Path.exists, (folder / name_of(number) for number in count()))
 
 
 class Record(BaseModel):

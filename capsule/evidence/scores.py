@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from capsule.arrays import Bools, Floats
 from capsule.choices import StratumKind
-from capsule.evidence.record import reading
+from capsule.evidence.record import numbered_files, reading
 from capsule.stats.calibrated import Pairs
 from capsule.stats.designs import FoldFeatures
 
@@ -134,10 +133,8 @@ def write_scores(folder: Path, analyses: Mapping[str, Scores]) -> None:
 def read_scores(folder: Path) -> dict[str, Scores]:
     """Every analysis, in the order of its file's number, without the features."""
     analyses = {}
-    for number in count():
-        if not (folder / scores_file(number)).exists():
-            break
-        with reading(folder / scores_file(number)), np.load(folder / scores_file(number)) as stored:
+    for path in numbered_files(folder, scores_file):
+        with reading(path), np.load(path) as stored:
             columns = (stored[key].tolist() for key in ("cohorts", "donors", "labels"))
             donors = [Donor(*row) for row in zip(*columns, strict=True)]
             if not all(np.isfinite(stored[key]).all() for key in ("scores", "probabilities")):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count, takewhile
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +10,7 @@ from capsule.evidence.cell_scores import CellScores, read_cell_scores, write_cel
 from capsule.evidence.clusters import Clusters
 from capsule.evidence.facts import Facts
 from capsule.evidence.nulls import Null, read_null, write_null
-from capsule.evidence.record import reading
+from capsule.evidence.record import numbered_files, reading
 from capsule.evidence.scores import Scores, read_scores, write_scores
 from capsule.evidence.tables import Row, tables_of, write_table
 from capsule.plans.loading import parse, read_small
@@ -66,7 +65,6 @@ class Evidence:
             plan.hypotheses.h2 and plan.clustered in facts.cohorts and not facts.subtypes_untestable
         )
         clusters = Clusters.read(folder) if tested else None
-        lists = takewhile(Path.exists, (folder / attention_file(number) for number in count()))
-        attention = list(map(Attention.read, lists))
+        attention = list(map(Attention.read, numbered_files(folder, attention_file)))
         scores, cell_scores = read_scores(folder), read_cell_scores(folder)
         return cls(plan, text, lock, facts, scores, null, clusters, cell_scores, attention)
